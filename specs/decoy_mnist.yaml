@@ -1,0 +1,9 @@
+# The paper's main comparison on DecoyMNIST, for a few epochs and one seed.
+data: {name: decoy_mnist}
+model: {name: conv_net}
+train: {max_epochs: 4, batch_size: 256, lr: 1e-3, feedback_batch_size: 32}
+runs:
+  vanilla: {xil: []}
+  rrr: {xil: [[rrr, 2560]]}
+  triple: {xil: [[rrr, 2560], [rrr_g, 1], [rbr, 391]]}
+evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 500}

@@ -1,0 +1,72 @@
+"""The examples, and the code in the README and the docs, run as they stand."""
+
+import doctest
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from xilskorch import classifier
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def python(*arguments, cwd):
+    result = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def percentages(label, output):
+    return [float(number) for number in re.findall(rf"{label} +([\d.]+)%", output)]
+
+
+def test_fit_and_predict(tmp_path):
+    plain, revised = percentages("accuracy", python(ROOT / "examples/fit_and_predict.py", cwd=tmp_path))
+    assert plain < 75 < 85 < revised
+
+
+def test_search_over_lambda(tmp_path):
+    assert percentages("scores", python(ROOT / "examples/search_lambda.py", cwd=tmp_path))[0] > 85
+
+
+def test_search_over_combinations(tmp_path):
+    output = python(ROOT / "examples/search_combinations.py", cwd=tmp_path)
+    assert "[rrr, rrr_g]" in output
+    assert "NaN" not in output
+
+
+def test_example_spec(tmp_path):
+    python("-m", "xilskorch", "run", ROOT / "examples/experiment.yaml", cwd=tmp_path)
+    accuracy = pd.read_csv(tmp_path / "results/experiment/results.csv").groupby("run").test_accuracy.mean()
+    assert accuracy.idxmin() == "vanilla"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_a_pages_python_runs(page, tmp_path):
+    python("-c", "\n".join(blocks(page, "python")), cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")], ids=lambda page: page.name)
+def test_a_pages_specs_run(page, tmp_path):
+    for spec in blocks(page, "yaml"):
+        (tmp_path / "spec.yaml").write_text(spec, "utf-8")
+        python("-m", "xilskorch", "run", "spec.yaml", "--set", "train.max_epochs=1", "--set", "seeds=[0]", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_estimators_docstring():
+    assert doctest.testmod(classifier) == (0, 5)

@@ -1,0 +1,58 @@
+import numpy as np
+import torch
+from networks import mlp
+
+from xilskorch.probe import Network, Traits
+from xilskorch.refill import Donors
+from xilskorch.rows import as_rows
+
+
+def refilled(X, masks, how="swap"):
+    rows, prepare = as_rows(X, masks=masks), Network(mlp(), Traits()).prepare
+    donors = Donors(rows, prepare, np.random.default_rng(0))
+    return donors.refill(prepare(rows.batch(np.arange(len(X)))), how).numpy()
+
+
+def test_a_patch_moves_and_the_subject_stays(digits):
+    train, _ = digits
+    X = refilled(train.X, train.masks)
+    assert np.array_equal(X[..., 4:24, 4:24], train.X[..., 4:24, 4:24])
+    X[..., 4:24, 4:24] = 0
+    assert np.all((X == 255).sum((1, 2, 3)) == 16)
+    assert 0.85 < np.mean(((X == 255) != train.masks).any((1, 2, 3))) < 0.95
+
+
+def test_rows_without_feedback_are_donors_too(table):
+    X, y, masks = table
+    masks[y == 1] = False
+    new = refilled(X, masks)
+    assert np.array_equal(new[:, :4], X[:, :4])
+    assert 0.3 < np.mean(new[y == 0, 4] == 3) < 0.7
+
+
+def test_a_background_changes_but_neither_subject_leaks():
+    rng = np.random.default_rng(0)
+    X = np.broadcast_to(rng.random((40, 3, 1, 1)), (40, 3, 12, 12)).astype(np.float32)
+    masks = np.ones((40, 12, 12), bool)
+    for mask, (top, left) in zip(masks, rng.integers(7, size=(40, 2)), strict=True):
+        mask[top : top + 6, left : left + 6] = False
+    background = np.broadcast_to(masks[:, None], X.shape)
+    X[~background] = 9
+    new = refilled(X, masks)
+    assert np.all(new[~background] == 9)
+    assert new[background].max() <= 1
+    assert np.mean(np.abs(new - X)[background] > 1e-4) > 0.8
+
+
+def test_noise_spans_each_columns_range(table):
+    X, _, masks = table
+    new = refilled(X, masks, "noise")
+    assert np.array_equal(new[:, :4], X[:, :4])
+    assert -3 <= new[:, 4].min() < -2.5
+    assert 2.5 < new[:, 4].max() <= 3
+
+
+def test_a_callable_may_work_in_place(table):
+    X, _, masks = table
+    assert np.all(refilled(X, masks, lambda x, m: x.masked_fill_(m.to(torch.bool), 7))[:, 4] == 7)
+    assert set(X[:, 4]) == {-3, 3}

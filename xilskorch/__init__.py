@@ -1,0 +1,51 @@
+"""Train classifiers to be right for the right reasons."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .classifier import XILClassifier
+    from .explainers import Explainer
+    from .feedback import WithMasks
+    from .inspection import explain
+    from .methods import CDEP, CE, HINT, RBR, RRR, RRRG, Method
+    from .metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
+    from .probe import Needs, Probe
+    from .scorers import counterfactual_scorer, reliance_scorer, wr_scorer
+
+__all__ = [
+    "CDEP",
+    "CE",
+    "HINT",
+    "RBR",
+    "RRR",
+    "RRRG",
+    "Explainer",
+    "Method",
+    "Needs",
+    "Probe",
+    "WithMasks",
+    "XILClassifier",
+    "counterfactual_score",
+    "counterfactual_scorer",
+    "explain",
+    "reliance_score",
+    "reliance_scorer",
+    "wr_details",
+    "wr_score",
+    "wr_scorer",
+    "wrong_reason",
+]
+_HOMES = ("feedback", "probe", "explainers", "methods", "inspection", "classifier", "metrics", "scorers")
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f".{home}", __name__) for home in _HOMES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

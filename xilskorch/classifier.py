@@ -1,0 +1,205 @@
+"""The estimator: skorch's training loop with the explanation terms in its loss."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .estimator import Estimator
+from .inspection import explain
+from .methods import Objective, term_params, with_term_params
+from .rows import Batch, Rows
+
+
+class XILClassifier(Estimator):
+    """A skorch classifier whose loss is L_pred + Σ λ_i L_i, with terms L_i that act on feedback masks.
+
+    Parameters
+    ----------
+    module : nn.Module class or instance
+        An instance is copied, and training starts from its weights. It may return logits, log-probabilities,
+        probabilities, one logit for two classes, or an object with `.logits`.
+    xil : "auto" or list
+        Terms `(method, λ)` or bare methods, where a method is a name or a `Method`. `[]` is plain training.
+    feedback_batch_size : "auto", "all" or int
+        The rows that the terms see in a step: the annotated rows of the batch, or that many annotated rows
+        drawn from the whole training set.
+    class_weight : dict, "balanced" or None
+        As in scikit-learn.
+    random_state : int, RandomState or None
+        Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
+    **kwargs
+        skorch's parameters. The defaults that differ are cross-entropy on logits, Adam, shuffling and no
+        validation split.
+
+    Attributes
+    ----------
+    module_ : nn.Module
+        The trained module, in evaluation mode and free of hooks.
+    xil_ : list of (method, λ)
+        The terms in effect. `history` has a column with each one's value before λ.
+
+    Examples
+    --------
+    >>> from xilskorch.datasets import load_decoy_digits
+    >>> from xilskorch.models import ConvNet
+    >>> train, test = load_decoy_digits()
+    >>> net = XILClassifier(ConvNet, xil=[("rrr", 1000.0)], verbose=0, random_state=0)
+    >>> net.fit(train.X, train.y, masks=train.masks).score(test.X, test.y) > 0.9
+    True
+    """
+
+    __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True}
+    __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
+
+    fitted_attributes = (*Estimator.fitted_attributes, "xil_")
+    # These last for one fit: the first holds the training data, and the second is fit's own `xil`.
+    objective_: Objective | None = None
+    override_: Any = None
+
+    def __init__(
+        self,
+        module: Any,
+        *,
+        xil: Any = "auto",
+        feedback_batch_size: int | str = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Any = None,
+        criterion: Any = nn.CrossEntropyLoss,
+        optimizer: Any = torch.optim.Adam,
+        lr: float | str = "auto",
+        train_split: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        nested = _pop_term_params(kwargs)
+        super().__init__(module, criterion=criterion, optimizer=optimizer, lr=lr, train_split=train_split, **kwargs)
+        self.xil = with_term_params(xil, nested) if nested else xil
+        self.feedback_batch_size = feedback_batch_size
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, xil: Any = None, **fit_params: Any
+    ) -> Self:
+        """Train from the start, or go on if `warm_start` is set.
+
+        `masks` marks what must not matter, and `reward_masks` what should. Each has a row axis of length N or
+        1, then X's shape with or without the channel axis. `xil` overrides the constructor's for this call.
+        """
+        if not self.warm_start:
+            self._forget()
+        return self.partial_fit(X, y, None, masks, reward_masks, xil, _routing_method="fit", **fit_params)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        masks: Any = None,
+        reward_masks: Any = None,
+        xil: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call."""
+        self.override_ = xil
+        try:
+            self._fit_rows(X, y, {"masks": masks, "reward_masks": reward_masks}, classes, **fit_params)
+        finally:
+            self.objective_ = self.override_ = None
+        return self
+
+    def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> np.ndarray:
+        """One map per row, for the predicted class or the label `target`. See `xilskorch.explain`."""
+        return explain(self, X, explainer, target)
+
+    def get_params(self, deep: bool = True, **kwargs: Any) -> dict[str, Any]:
+        params = super().get_params(deep=deep, **kwargs)
+        with suppress(TypeError, ValueError):  # as in scikit-learn, a bad value is reported by fit
+            params |= term_params(self.xil) if deep else {}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        if nested := _pop_term_params(params):
+            params["xil"] = with_term_params(params.get("xil", self.xil), nested)
+        super().set_params(**params)
+        if "xil" in params and self.objective_:  # a callback changes the terms in mid-fit
+            self.objective_.set_terms(self.xil)
+            self.xil_ = self.objective_.as_given()
+        return self
+
+    def _begin_training(self, train: Rows, arguments: dict[str, Any]) -> None:
+        super()._begin_training(train, arguments)
+        # One draw whatever the terms, so that they never shift the stream that shuffles and drops out.
+        rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        xil = self.xil if self.override_ is None else self.override_
+        network = self._network(arguments=arguments)
+        self.objective_ = Objective(xil, self.feedback_batch_size, network, train, rng, self.class_weight_)
+        self.xil_ = self.objective_.as_given()
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        """The logits `(N, K)` of a batch. In a fit, the same pass serves the terms."""
+        if not (self.objective_ and isinstance(x, Batch) and x.target is not None):
+            return super().infer(x, **fit_params)
+        network = self._network(x, fit_params)
+        logits, x.probe = self.objective_.forward(network, network.prepare(x))
+        return logits
+
+    def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
+        """L_pred + Σ λ_i L_i."""
+        loss = super().get_loss(y_pred, y_true, X=X, training=training)
+        if self.objective_ is None or not isinstance(X, Batch):
+            return loss
+        probe, X.probe = X.probe, None
+        values = self.objective_.values(probe) if probe else {}
+        weighted = {name: self.objective_.terms[name].lam * value for name, value in values.items()}
+        numbers = torch.stack([loss, *weighted.values(), *values.values()]).tolist()
+        for name, number in zip(["the prediction loss", *weighted], numbers, strict=False):
+            if not math.isfinite(number):
+                advice = f"Lower its λ of {self.objective_.terms[name].lam:g}" if name in weighted else "Lower lr"
+                raise FloatingPointError(f"Training stopped because {name} became {number}. {advice}, or scale X.")
+        for name, number in zip(values, numbers[1 + len(values) :], strict=True):
+            # An optimizer such as LBFGS calls again, but train_loss is that of the first call.
+            self.history[-1]["batches"][-1].setdefault(name if training else f"valid_{name}", number)
+        total = sum(weighted.values(), loss)
+        return total if training else total.detach()
+
+    def evaluation_step(self, batch: Any, training: bool = False) -> Tensor:
+        x, y = batch  # a scoring callback may predict on rows that have targets, which needs no probe
+        return super().evaluation_step((replace(x, target=None) if isinstance(x, Batch) else x, y), training)
+
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        self._set_training(True)
+        x, y = batch
+        logits = self.infer(x, **fit_params)
+        loss = self.get_loss(logits, y, X=x, training=True)
+        # Naming the parameters spares the gradient in the input, and the graph that leads only there.
+        parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
+        loss.backward(inputs=parameters)
+        if self.objective_ and self.objective_.terms:
+            gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+            if not nn.utils.get_total_norm(gradients).isfinite():
+                raise FloatingPointError(
+                    f"Training stopped because the gradient of {self.xil_} is not finite. Lower λ, or scale X."
+                )
+        return {"loss": loss.detach(), "y_pred": logits.detach()}
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        """Give each term its column: the mean over the steps that had feedback."""
+        for name in self.objective_.terms if self.objective_ else ():
+            for column, size in ((name, "train_batch_size"), (f"valid_{name}", "valid_batch_size")):
+                steps = [(step[column], step[size]) for step in self.history[-1]["batches"] if column in step]
+                if steps or column == name:
+                    values, sizes = zip(*steps or [(0.0, 1)], strict=True)
+                    self.history.record(column, float(np.average(values, weights=sizes)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"objective_": None}  # a checkpoint must not hold the data
+
+
+def _pop_term_params(params: dict[str, Any]) -> dict[str, Any]:
+    return {key: params.pop(key) for key in list(params) if key.startswith("xil__")}

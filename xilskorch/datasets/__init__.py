@@ -1,0 +1,13 @@
+"""Data sets with a known shortcut."""
+
+from collections.abc import Callable
+
+from .decoy import Split, load_decoy_digits, load_decoy_fashion_mnist, load_decoy_mnist
+
+DATASETS: dict[str, Callable[..., tuple[Split, Split]]] = {
+    "decoy_digits": load_decoy_digits,
+    "decoy_mnist": load_decoy_mnist,
+    "decoy_fashion_mnist": load_decoy_fashion_mnist,
+}
+
+__all__ = ["DATASETS", "Split", "load_decoy_digits", "load_decoy_fashion_mnist", "load_decoy_mnist"]

@@ -1,0 +1,100 @@
+"""The paper's five methods that constrain an explanation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..explainers import GradCAM, InputGradient
+from ..probe import Needs, Probe, normalise
+from .base import Method
+
+
+def sum_of_squares(values: Tensor) -> Tensor:
+    return values.square().flatten(1).sum(1)
+
+
+@dataclass(frozen=True)
+class RRR(Method):
+    """Right for the right reasons: no input gradient on the mask.
+
+    Σ (M ⊙ g)² with g = ∂(Σ_k log p_k)/∂x (Ross et al. 2017).
+    """
+
+    default_lam = 1000.0
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        return sum_of_squares(masks * InputGradient()(probe))
+
+
+@dataclass(frozen=True)
+class _OnGradCAM(Method):
+    layer: str | None = None
+
+    @property
+    def needs(self) -> Needs:
+        return GradCAM(self.layer).needs
+
+
+@dataclass(frozen=True)
+class RRRG(_OnGradCAM):
+    """RRR with Grad-CAM: no weight of the predicted class's map on the mask.
+
+    Σ (M′ ⊙ norm(cam))², with the mask averaged down to the map's size (Schramowski et al. 2020).
+    `layer` is as in `GradCAM`.
+    """
+
+    name = "rrr_g"
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        cam = normalise(GradCAM(self.layer).cells(probe, probe.predicted))
+        return sum_of_squares(probe.layout.to_grid(masks, cam) * cam)
+
+
+@dataclass(frozen=True)
+class RBR(Method):
+    """Right for better reasons: no input gradient on the mask, weighted by influence.
+
+    Σ (M ⊙ f ⊙ g)² with f = ∂/∂x Σ_θ ∂ℓ/∂θ, which takes the Hessian as the identity (Shao et al. 2021).
+    """
+
+    default_lam = 391.0
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        parameters = [p for p in probe.network.eager.parameters() if p.requires_grad]
+        slopes = torch.autograd.grad(probe.loss.sum(), parameters, create_graph=True, allow_unused=True)
+        total = torch.stack([slope.sum() for slope in slopes if slope is not None]).sum()
+        return sum_of_squares(masks * probe.gradient(total) * InputGradient()(probe))
+
+
+@dataclass(frozen=True)
+class CDEP(Method):
+    """Contextual decomposition: the masked features contribute less to each logit than the rest.
+
+    The mean over classes of sigmoid(β_k − γ_k), where β + γ is the logit (Rieger et al. 2020).
+    """
+
+    default_lam = 100.0
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(decomposition=True)
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        rest = probe.logits - probe.masked_part
+        return torch.sigmoid(probe.masked_part - rest).mean(1)
+
+
+@dataclass(frozen=True)
+class HINT(_OnGradCAM):
+    """Human importance-aware tuning: the label's Grad-CAM matches the reward mask.
+
+    The mean over positions of (norm(cam) − R)² (Selvaraju et al. 2019). `layer` is as in `GradCAM`.
+    """
+
+    feedback = "reward_masks"
+    default_lam = 10.0
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        cam = normalise(GradCAM(self.layer).cells(probe, probe.target))
+        return (probe.layout.from_grid(cam) - masks).square().flatten(1).mean(1)

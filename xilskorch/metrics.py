@@ -1,0 +1,231 @@
+"""Does a model use what it must not? Asked of an explainer (wr), or of the model itself (refills)."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+from skorch.callbacks.scoring import convert_sklearn_metric_function
+from torch import Tensor
+
+from .explainers import as_explainer
+from .feedback import align, as_weights, check_masks, to_array
+from .inspection import Subject, examining
+from .labels import encode
+from .names import look_up
+from .probe import normalise
+from .refill import Donors, Refill, check_refill
+from .rows import labelled
+from .sources import to_tensor
+
+
+class MissingMasksError(ValueError):
+    """A measure was asked for without masks."""
+
+
+class WrongReason(NamedTuple):
+    """wr, and what went into it."""
+
+    score: float
+    per_row: np.ndarray  # the wr of each row that was scored
+    threshold: float
+    n_blank: int  # rows left out because their map has no positive contrast
+    n_unannotated: int  # rows left out because they have no feedback
+
+
+def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
+    """The paper's wr (Eq. 2) for maps from any source: the share of the mask on which they are active.
+
+    Maps `(N, C, H, W)` are summed over channels. Their positive part is scaled to [0, 1] in each row, and is
+    active above `threshold`, by default the mean of the scaled maps. Rows without feedback and blank maps are
+    left out. If all maps are blank, the score is the worst, 1.
+    """
+    maps, masks = to_array(maps), check_masks(masks, "masks")
+    if not np.isfinite(maps).all():
+        raise ValueError("maps contains NaN or infinity. Check the model's weights.")
+    if maps.ndim == 3 and masks.ndim == 4:
+        maps = maps[:, None].repeat(masks.shape[1], axis=1) / masks.shape[1]
+    values = to_tensor(maps).double()
+    weights = as_weights(to_tensor(align(masks, maps.shape, "masks")), values.dtype).expand_as(values)
+    if values.ndim == 4:
+        values, weights = values.sum(1), weights.amax(1)
+    marked = weights.flatten(1).any(1)
+    _require_feedback(int(marked.sum()))
+    return _reported(_wrong_reason([(values[marked], weights[marked])], len(maps), threshold))
+
+
+def wr_score(
+    net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
+) -> float:
+    """`wrong_reason` of a model's explanations of its predictions, as a fraction. Lower is better.
+
+    `net` and `explainer` are as in `explain`. `masks` may be left out if X carries them.
+    """
+    return _reported(wr_details(net, X, masks, explainer, threshold))
+
+
+def wr_details(
+    net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
+) -> WrongReason:
+    """`wr_score`, with each row's value and the counts of the rows that were left out."""
+    explainer = as_explainer(explainer)
+    with examining(net, X, masks=masks) as subject:
+        pairs = (
+            (maps, probe.layout.marks(probe.batch.masks))
+            for maps, probe in subject.maps(explainer, _annotated(subject))
+            if probe.batch.masks is not None
+        )
+        return _wrong_reason(pairs, len(subject.rows), threshold)
+
+
+def reliance_score(
+    net: Any,
+    X: Any,
+    masks: Any = None,
+    kind: str = "prediction",
+    *,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> float:
+    """How much a model's answer depends on the masked part, from 0 to 1. Lower is better.
+
+    Parameters
+    ----------
+    kind
+        "prediction" is the share of predictions that change when the masked part is refilled. "probability"
+        is how far the probabilities move: their mean total variation distance.
+    refill
+        "swap" for another row's contents, "noise" for uniform noise, or a callable `(x, masks) -> x`.
+    n_refills
+        How often each row is refilled. Rows without feedback are left out.
+    """
+    change = look_up("kind of reliance", kind, _CHANGES)
+    with examining(net, X, masks=masks) as subject:
+        before, after = _answers(subject, _annotated(subject), refill, n_refills, random_state)
+    return float(change(before, after).mean())
+
+
+def counterfactual_score(
+    net: Any,
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    scoring: Any = "accuracy",
+    *,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> float:
+    """A scikit-learn score with the masked part refilled, which a shortcut cannot help with.
+
+    `scoring` is a scorer, its name, or a metric `(y_true, y_pred)`. The rest is as in `reliance_score`.
+    """
+    scorer = as_scorer(scoring)
+    with examining(net, X, y, masks) as subject:
+        labels, positions = labelled(subject.rows), _annotated(subject)
+        classes = subject.classes(labels)
+        encode(labels, classes)
+        _, after = _answers(subject, positions, refill, n_refills, random_state)
+    # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
+    order = np.argsort(classes)
+    return float(scorer(_Echo(classes[order]), np.concatenate(after)[:, order], np.tile(labels[positions], n_refills)))
+
+
+def as_scorer(scoring: Any) -> Any:
+    if isinstance(scoring, str):
+        scoring = look_up("scoring", scoring, {name: name for name in get_scorer_names()})
+    return get_scorer(convert_sklearn_metric_function(scoring))
+
+
+_CHANGES = {
+    "prediction": lambda before, after: before.argmax(-1) != after.argmax(-1),
+    "probability": lambda before, after: np.abs(before - after).sum(-1) / 2,
+}
+
+
+class _Echo(ClassifierMixin, BaseEstimator):
+    """A classifier whose X is its probabilities, so that any scorer can judge answers that we already have."""
+
+    def __init__(self, classes: np.ndarray) -> None:
+        self.classes = self.classes_ = classes
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[X.argmax(1)]
+
+
+def _annotated(subject: Subject) -> np.ndarray:
+    if (positions := subject.rows.annotated.get("masks")) is None:
+        raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
+    _require_feedback(len(positions))
+    return positions
+
+
+def _require_feedback(n_rows: int) -> None:
+    if not n_rows:
+        raise ValueError(
+            "The masks are all zero, so there is no row to score. In a search, choose folds that each "
+            "hold some annotated rows."
+        )
+
+
+@torch.no_grad()
+def _answers(
+    subject: Subject, positions: np.ndarray, refill: Refill, n_refills: int, random_state: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities of the rows as they are, `(N, K)`, and refilled, `(n_refills, N, K)`."""
+    check_refill(refill)
+    if n_refills < 1:
+        raise ValueError(f"n_refills must be at least 1, but got {n_refills}.")
+    donors = Donors(subject.rows, subject.network.prepare, np.random.default_rng(random_state))
+    answers = []
+    for _, batch in subject.batches(positions):
+        versions = (replace(batch, x=donors.refill(batch, refill)) for _ in range(n_refills))
+        logits = torch.stack([subject.network(batch), *map(subject.network, versions)])
+        answers.append(to_array(logits.cpu().double().softmax(-1)))
+    probabilities = np.concatenate(answers, axis=1)
+    if not np.isfinite(probabilities).all():
+        raise ValueError("The model's output is not finite. Check its weights.")
+    return probabilities[0], probabilities[1:]
+
+
+def _wrong_reason(pairs: Iterable[tuple[Tensor, Tensor]], n_rows: int, threshold: float | None) -> WrongReason:
+    """wr from chunks of annotated rows. Only the values under the masks are kept until α is known."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise ValueError(f"threshold applies to maps scaled to [0, 1], but got {threshold}.")
+    means, under_masks, n_annotated = [], [], 0
+    for maps, masks in pairs:
+        scaled, masks = normalise(maps.relu()).flatten(1), masks.flatten(1)
+        n_annotated += len(scaled)
+        visible = scaled.any(1)
+        scaled, masks = scaled[visible], masks[visible]
+        means.append(scaled.mean(1))
+        marked = masks > 0
+        under_masks.append((scaled[marked], masks[marked], marked.sum(1)))
+    row_means = torch.cat(means).cpu().double()
+    n_blank, n_unannotated = n_annotated - len(row_means), n_rows - n_annotated
+    if not len(row_means):
+        return WrongReason(1.0, np.zeros(0), threshold or 0.0, n_blank, n_unannotated)
+    alpha = float(row_means.mean()) if threshold is None else threshold
+    values, weights, counts = (to_array(torch.cat(column)) for column in zip(*under_masks, strict=True))
+    starts = np.cumsum(counts) - counts
+    active, area = (np.add.reduceat(w, starts, dtype=float) for w in (weights * (values > alpha), weights))
+    return WrongReason(float(np.mean(active / area)), active / area, alpha, n_blank, n_unannotated)
+
+
+def _reported(result: WrongReason) -> float:
+    """The score, with a warning if it rests on a minority of the maps."""
+    if result.n_blank > len(result.per_row):
+        warnings.warn(
+            f"{result.n_blank} of {result.n_blank + len(result.per_row)} maps are blank and were left out of wr. "
+            "Judge this model by reliance_score too.",
+            stacklevel=3,
+        )
+    return result.score

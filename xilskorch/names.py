@@ -1,0 +1,69 @@
+"""Things that users pick by name, and the errors for names that do not exist."""
+
+import difflib
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The message for a wrong name: the nearest valid one, then all of them if they are few."""
+    choices = list(valid)
+    message = f"Unknown {kind} {name!r}."
+    if nearest := difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5):
+        message += f" Did you mean {nearest[0]!r}?"
+    if not choices:
+        return f"{message} There are none to choose from."
+    return f"{message} Choose from: {', '.join(choices[:40])}{', ...' * (len(choices) > 40)}."
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if canonical(name) not in table:
+        raise ValueError(unknown(kind, name, table))
+    return table[canonical(name)]
+
+
+def summary(thing: object) -> str:
+    """The first line of a docstring."""
+    return (inspect.getdoc(thing) or "").partition("\n")[0]
+
+
+class Named:
+    """A method or an explainer. Its options are its constructor's arguments, kept as attributes."""
+
+    name: str
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    @classmethod
+    def catalogue(cls) -> dict[str, type[Self]]:
+        """The built-in subclasses by name."""
+        found = {}
+        for child in cls.__subclasses__():
+            if child.__module__.startswith(f"{__package__}.") and not inspect.isabstract(child):
+                found[child.name] = child
+            found |= child.catalogue()
+        return found
+
+    @property
+    def options(self) -> dict[str, Any]:
+        names = inspect.signature(type(self)).parameters
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
+    def with_options(self, **changes: Any) -> Self:
+        """A copy with other options."""
+        for option in changes.keys() - self.options.keys():
+            raise ValueError(unknown(f"option of {self.name}:", option, self.options))
+        return type(self)(**self.options | changes)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"

@@ -1,0 +1,246 @@
+"""Contextual decomposition of any `forward`, one operation at a time.
+
+Each tensor that depends on the input is β + γ: what the masked features contribute, and the rest. Only β is
+carried along, beside the ordinary pass, so a linear layer runs once more rather than twice.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .replay import batch_norm_affine, batch_statistics
+
+Rule = Callable[..., tuple[Any, Any]]
+RULES: dict[str, Rule] = {}
+
+
+_AUGMENTED = {"__iadd__": "add", "__isub__": "sub", "__imul__": "mul", "__itruediv__": "div", "__idiv__": "div"}
+
+
+class _NoRule(ValueError):
+    def __str__(self) -> str:
+        return (
+            f"cdep has no decomposition rule for {self.args[0]}. Write the module without it, "
+            "or use a method that works on any module, such as rrr or ce."
+        )
+
+
+class Decomposition(TorchFunctionMode):
+    """While active, keeps β for every tensor that is computed from one given to `track`.
+
+    After an operation without a rule, its description takes the place of β. That is an error once β is asked
+    for, so side results that never reach the logits do no harm.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: dict[int, tuple[Tensor, Tensor | str, int]] = {}
+
+    def track(self, whole: Tensor, part: Tensor | str) -> None:
+        self.parts[id(whole)] = whole, part, whole._version
+
+    def __contains__(self, value: Any) -> bool:
+        return id(value) in self.parts
+
+    def __getitem__(self, value: Any) -> Any:
+        """β of a tensor, or of each one in a list. Other values stand for themselves."""
+        if type(value) in (list, tuple):
+            return type(value)(self[item] for item in value)
+        if value not in self:
+            return value
+        whole, part, version = self.parts[id(value)]
+        if whole._version != version:
+            raise _NoRule("an in-place change through a view")
+        if isinstance(part, str):
+            raise _NoRule(part)
+        return part
+
+    def or_zero(self, value: Any) -> Any:
+        """β, where a constant belongs to the rest."""
+        return self[value] if value in self else value * 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        tracked = [tensor for tensor in _tensors([*args, *kwargs.values()]) if tensor in self]
+        if not tracked:
+            return func(*args, **kwargs)
+        name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        try:
+            self[tracked]
+            whole, part = self._by_rule(name, func, args, kwargs)
+            parts: Iterable[Tensor | str] = _tensors(part)
+        except _NoRule as error:
+            whole, parts = func(*args, **kwargs), repeat(error.args[0])
+        for one, its_part in zip(_tensors(args[0] if name == "__setitem__" else whole), parts, strict=False):
+            if one.is_floating_point() or one.is_complex():
+                self.track(one, its_part)
+        return whole
+
+    def _by_rule(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        if (rule := RULES.get(_AUGMENTED.get(name, name.strip("_")))) is None:
+            raise _NoRule(f"the operation {name.strip('_')!r}")
+        if kwargs.get("inplace"):
+            kwargs = kwargs | {"inplace": False}
+        elif name in _AUGMENTED or (name.endswith("_") and not name.endswith("__")):
+            plain = _AUGMENTED.get(name, name[:-1])
+            func = getattr(Tensor, plain, None) or getattr(F, plain)
+        else:
+            return rule(self, func, *args, **kwargs)
+        # An in-place operation runs on a copy, because the rule's graph still needs the old values.
+        target, copy = args[0], args[0].clone()
+        if target in self:
+            self.track(copy, self[target])
+        whole, part = rule(self, func, copy, *args[1:], **kwargs)
+        return target.copy_(whole), part
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors(item)
+
+
+def _rule(names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names.split(), rule))
+        return rule
+
+    return register
+
+
+def _share_bias(whole: Tensor, part: Tensor, bias: Any) -> tuple[Tensor, Tensor]:
+    """Add β's share of a bias, in the ratio |β| : |γ|. `whole` includes the bias, and `part` does not."""
+    if bias is None:
+        return whole, part
+    size, rest = part.abs() + 1e-12, (whole - bias - part).abs() + 1e-12
+    return whole, part + bias * (size / (size + rest))
+
+
+@_rule("""
+    view view_as reshape reshape_as flatten unflatten squeeze unsqueeze permute transpose swapaxes movedim t T mT
+    contiguous clone detach data to type type_as float double half bfloat16 cpu cuda expand expand_as repeat tile
+    repeat_interleave getitem narrow select index_select gather chunk split unbind flip roll unfold pixel_shuffle
+    pixel_unshuffle neg sum mean cumsum avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d
+    adaptive_avg_pool3d interpolate mul rmul matmul rmatmul mm bmm einsum
+    relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign tanh sigmoid logsigmoid hardtanh
+    hardswish hardsigmoid threshold clamp clamp_min clamp_max clip glu softmax
+""")
+def _apply(parts: Decomposition, func: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Linear maps without a bias, activations and products: f(β). What β and γ do together is left to γ."""
+    part = func(*parts[args], **{key: parts[value] for key, value in kwargs.items()})
+    return func(*args, **kwargs), part
+
+
+@_rule("zeros_like ones_like empty_like full_like rand_like randn_like new_zeros new_ones new_empty new_full")
+def _constant(parts: Decomposition, func: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    return func(*args, **kwargs), None
+
+
+@_rule("cat concat concatenate stack hstack")
+def _join(parts: Decomposition, func: Any, tensors: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    return func(tensors, *args, **kwargs), func([parts.or_zero(t) for t in tensors], *args, **kwargs)
+
+
+@_rule("where")
+def _choose(parts: Decomposition, func: Any, first: Tensor, second: Any, third: Any) -> tuple[Any, Any]:
+    shares = [
+        value if getattr(value, "dtype", None) == torch.bool else parts.or_zero(value)
+        for value in (first, second, third)
+    ]
+    return func(first, second, third), func(*shares)
+
+
+@_rule("masked_fill")
+def _fill(parts: Decomposition, func: Any, input: Tensor, mask: Tensor, value: Any) -> tuple[Any, Any]:
+    return func(input, mask, value), func(parts[input], mask, 0)
+
+
+@_rule("pad")
+def _pad(parts: Decomposition, func: Any, input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
+    return func(input, pad, mode, value), func(parts[input], pad, mode)
+
+
+@_rule("div truediv true_divide")
+def _divide(parts: Decomposition, func: Any, input: Any, other: Any, **kwargs: Any) -> tuple[Any, Any]:
+    if other in parts:
+        raise _NoRule("the operation 'div' with a divisor that depends on the input")
+    return _apply(parts, func, input, other, **kwargs)
+
+
+@_rule("add radd sub rsub")
+def _add(parts: Decomposition, func: Any, input: Any, other: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Residual connections add their parts. A constant is a bias."""
+    whole, part = func(input, other, **kwargs), func(parts.or_zero(input), parts.or_zero(other), **kwargs)
+    if input in parts and other in parts:
+        return whole, part
+    constants = [value.new_zeros(()) if value in parts else value for value in (input, other)]
+    return _share_bias(whole, part, func(*constants, **kwargs))
+
+
+@_rule("linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
+def _layer(
+    parts: Decomposition, func: Any, input: Tensor, weight: Tensor, bias: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    whole = func(input, weight, bias, *args, **kwargs)
+    part = func(parts[input], parts[weight], None, *args, **kwargs)
+    return _share_bias(whole, part, None if bias is None else bias.view(-1, *[1] * (weight.ndim - 2)))
+
+
+@_rule("batch_norm")
+def _batch_norm(parts: Decomposition, func: Any, input: Tensor, *running: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """An affine map, with the statistics of the whole input."""
+    mean, variance = batch_statistics(input) if kwargs["training"] else running
+    scale, shift = batch_norm_affine(mean, variance, kwargs["weight"], kwargs["bias"], kwargs["eps"], input.ndim)
+    return _share_bias(func(input, *running, **kwargs), parts[input] * scale, shift)
+
+
+@_rule("layer_norm group_norm")
+def _row_norm(parts: Decomposition, func: Any, input: Tensor, extent: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Centring is linear, and the deviation is that of the whole input."""
+    by_layer = func.__name__ == "layer_norm"
+    shape = (*input.shape[: -len(extent)], -1) if by_layer else (len(input), extent, -1)
+    grouped = parts[input].reshape(shape)
+    variance = input.reshape(shape).var(-1, correction=0, keepdim=True)
+    part = ((grouped - grouped.mean(-1, keepdim=True)) * (variance + kwargs["eps"]).rsqrt()).reshape(input.shape)
+    weight, bias = (
+        value if value is None or by_layer else value.view(-1, *[1] * (input.ndim - 2))
+        for value in (kwargs["weight"], kwargs["bias"])
+    )
+    return _share_bias(func(input, extent, **kwargs), part if weight is None else part * weight, bias)
+
+
+@_rule("log_softmax")
+def _log_softmax(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Each part gives half of the normaliser, so β − γ is that of the logits."""
+    whole = func(input, *args, **kwargs)
+    return whole, parts[input] + (whole - input) / 2
+
+
+@_rule("dropout dropout1d dropout2d dropout3d")
+def _dropout(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    kept = func(torch.ones_like(input), *args, **kwargs)
+    return input * kept, parts[input] * kept
+
+
+@_rule("max_pool1d max_pool2d max_pool3d adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+def _max_pool(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Both parts come from the position where their sum is largest."""
+    whole, positions = getattr(F, f"{func.__name__}_with_indices")(input, *args, **kwargs)
+    first = -int(func.__name__[-2])
+    return whole, parts[input].flatten(first).gather(-1, positions.flatten(first)).view(whole.shape)
+
+
+@_rule("max amax")
+def _max(parts: Decomposition, func: Any, input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    if not isinstance(dim, int | tuple | list):
+        raise _NoRule("the operation 'max' without a dim")
+    winners = (input == input.amax(dim, keepdim=True)).to(input.dtype)
+    part = (parts[input] * winners).sum(dim, keepdim) / winners.sum(dim, keepdim)
+    return func(input, dim, keepdim), part

@@ -1,0 +1,134 @@
+"""A user's module behind one calling convention."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..feedback import KINDS, as_weights
+from ..rows import Batch
+from .interceptor import CONVOLUTIONS, Interceptor
+from .outputs import Squashing, class_scores, two_sided
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What one trial pass shows about a module."""
+
+    takes_ids: bool = False  # X holds integers to look up, not values
+    embedding: str | None = None  # the layer that looks up X
+    gives_probabilities: bool = False
+    n_classes: int = 0
+    last_convolution: int | None = None  # its number among the convolutions that run
+    convolved_shape: tuple[int, ...] = ()  # of a row as it enters the first convolution
+
+
+@dataclass
+class Network:
+    """Maps a batch to logits `(N, K)`, whatever the module takes and returns."""
+
+    module: nn.Module
+    traits: Traits
+    arguments: dict[str, Any] = field(default_factory=dict)  # further keywords for `forward`
+
+    def __post_init__(self) -> None:
+        # A compiled graph has no second derivative, and hides its layers from hooks.
+        self.eager = uncompiled(self.module)
+        like = next((p for p in self.module.parameters() if p.is_floating_point()), torch.empty(0))
+        self.device, self.dtype = like.device, like.dtype
+
+    @classmethod
+    def inspect(cls, module: nn.Module, batch: Batch, arguments: dict[str, Any] | None = None) -> "Network":
+        """Learn the module's traits from a pass in evaluation mode, which also sizes lazy layers."""
+        module, arguments = uncompiled(module), arguments or {}
+        tables = {name: m for name, m in module.named_modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)}
+        takes_ids = bool(tables) and batch.x.ndim <= 2 and not batch.x.is_floating_point()
+        trial = cls(module, Traits(takes_ids), arguments)
+        batch = trial.prepare(batch)
+        convolutions: list[tuple[torch.Size, torch.Size]] = []
+        embeddings: list[str] = []
+
+        def note_convolution(func: Any, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+            output = func(input, *args, **kwargs)
+            convolutions.append((input.shape[1:], output.shape[2:]))
+            return output
+
+        def note_embedding(table: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> None:
+            if takes_ids and output.shape[:-1] == batch.x.shape and args and torch.equal(args[0], batch.x):
+                embeddings.extend(name for name in tables if tables[name] is table)
+
+        with ExitStack() as stack, evaluating(module), torch.inference_mode(False), torch.no_grad():
+            for table in tables.values():
+                stack.enter_context(table.register_forward_hook(note_embedding))
+            stack.enter_context(Interceptor(dict.fromkeys(CONVOLUTIONS, note_convolution)))
+            squashing = stack.enter_context(Squashing())
+            try:
+                scores = trial._scores(module, batch)
+            except (RuntimeError, IndexError) as error:
+                raise ValueError(
+                    f"{type(module).__name__} cannot run on rows of shape {tuple(batch.x.shape[1:])} and type "
+                    f"{batch.x.dtype}: {error}. Check that X is what the module expects."
+                ) from error
+        spatial = [number for number, (_, grid) in enumerate(convolutions) if grid.numel() > 1]
+        traits = Traits(
+            takes_ids=takes_ids,
+            embedding=embeddings[0] if embeddings else None,
+            gives_probabilities=squashing.are_probabilities(scores),
+            n_classes=max(scores.shape[1], 2),
+            last_convolution=spatial[-1] if spatial else None,
+            convolved_shape=tuple(convolutions[0][0]) if convolutions else (),
+        )
+        return cls(module, traits, arguments)
+
+    def prepare(self, batch: Batch) -> Batch:
+        """The batch on the module's device and in its precision, with masks as weights."""
+        moved: dict[str, Any] = {
+            kind: as_weights(masks.to(self.device), self.dtype)
+            for kind in KINDS
+            if (masks := getattr(batch, kind)) is not None
+        }
+        return replace(
+            batch,
+            x=batch.x.to(self.device, torch.long if self.traits.takes_ids else self.dtype),
+            others={
+                key: values.to(self.device, self.dtype if values.is_floating_point() else None)
+                for key, values in batch.others.items()
+            },
+            target=None if batch.target is None else batch.target.to(self.device),
+            **moved,
+        )
+
+    def __call__(self, batch: Batch, *, eager: bool = True) -> Tensor:
+        """The logits of a prepared batch."""
+        if not self.traits.gives_probabilities:
+            return two_sided(self._scores(self.eager if eager else self.module, batch))
+        with Squashing() as squashing:
+            probabilities = self._scores(self.eager, batch)
+        return two_sided(squashing.undo(probabilities))
+
+    def _scores(self, module: nn.Module, batch: Batch) -> Tensor:
+        # The copy protects the batch from a `forward` that works in place.
+        x = batch.x.clone()
+        if batch.key is None:
+            return class_scores(module(x, **self.arguments), len(batch))
+        return class_scores(module(**{batch.key: x}, **batch.others, **self.arguments), len(batch))
+
+
+def uncompiled(module: Any) -> Any:
+    return getattr(module, "_orig_mod", module)
+
+
+@contextmanager
+def evaluating(*modules: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a block. Each layer then gets its own mode back."""
+    modes = [(layer, layer.training) for module in modules for layer in module.modules()]
+    for module in modules:
+        module.eval()
+    try:
+        yield
+    finally:
+        for layer, training in modes:
+            layer.training = training

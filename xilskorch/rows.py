@@ -1,0 +1,185 @@
+"""Inputs, labels and masks under one index, so that nothing can separate a mask from its row."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import skorch.dataset
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, Subset
+
+from .feedback import KINDS, WithMasks, align, aligned_shape, check_masks, marks_any
+from .labels import check_labels, encode
+from .sources import Arrays, Collate, Items, to_tensor
+
+
+@dataclass
+class Batch:
+    """Some rows as tensors. `x` is the input that masks and explanations describe."""
+
+    x: Tensor
+    key: str | None = None  # the keyword of x, if X is a dict
+    others: dict[str, Tensor] = field(default_factory=dict)  # the rest of that dict
+    masks: Tensor | None = None  # both kinds broadcast against x
+    reward_masks: Tensor | None = None
+    target: Tensor | None = None  # the output that belongs to each row's label
+    probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def inputs(self) -> Tensor | dict[str, Tensor]:
+        """The rows in the form of the user's X."""
+        return self.x if self.key is None else {self.key: self.x, **self.others}
+
+    def take(self, index: Tensor) -> Self:
+        per_row = {name: getattr(self, name) for name in ("x", "target", *KINDS)}
+        taken: dict[str, Any] = {name: value[index] for name, value in per_row.items() if value is not None}
+        return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
+
+
+class Rows(skorch.dataset.Dataset):
+    """Checked data of any accepted kind. Build it with `as_rows`."""
+
+    def __init__(self, source: Arrays | Items, feedback: dict[str, np.ndarray], key: str | None) -> None:
+        self.source = source
+        self.index = np.arange(len(source))
+        self.labels: np.ndarray | None = None
+        self.classes: np.ndarray | None = None  # once set, batches have targets
+        first = source.read(self.index[:1]).inputs
+        shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
+        self.key = key if key in first else _main_key(first, shapes, feedback)
+        self.shape = shapes[self.key]
+        self.feedback = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def X(self) -> Self:
+        """skorch's scoring callbacks pass this attribute and `y` to a scorer."""
+        return self
+
+    @property
+    def y(self) -> np.ndarray | None:
+        labels = self._survey[0] if self.labels is None else self.labels
+        return None if labels is None else labels[self.index]
+
+    @property
+    def annotated(self) -> dict[str, np.ndarray]:
+        """For each kind of mask that is present, the positions of the rows that have feedback."""
+        return {kind: np.flatnonzero(marked[self.index]) for kind, marked in self._survey[1].items()}
+
+    @cached_property
+    def _survey(self) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
+        """The labels in the source and the rows with feedback. A Dataset is read, and so checked, once."""
+        size = len(self.source)
+        marked = {kind: np.broadcast_to(marks_any(masks), size) for kind, masks in self.feedback.items()}
+        labels = []
+        for index in chunks(np.arange(size), 64) if isinstance(self.source, Items) else ():
+            chunk = self.source.read(index)
+            if chunk.labels is not None:
+                labels.append(chunk.labels)
+            if chunk.masks is not None:
+                if "masks" in self.feedback:
+                    raise ValueError("The Dataset's items have masks, and masks= was given too. Drop one.")
+                masks = align(chunk.masks, tuple(chunk.inputs[self.key].shape), "masks")
+                marked.setdefault("masks", np.zeros(size, bool))[index] = marks_any(masks)
+        return np.concatenate(labels) if labels else None, marked
+
+    def subset(self, positions: Sequence[int] | np.ndarray) -> Self:
+        part = copy.copy(self)
+        part.index = self.index[np.asarray(positions, dtype=int)]
+        return part
+
+    def head(self) -> Batch:
+        """A few rows for a trial pass."""
+        return self.batch(np.arange(min(len(self), 8)))
+
+    def batch(self, positions: Sequence[int] | np.ndarray) -> Batch:
+        index = self.index[np.asarray(positions)]
+        inputs, _, own_masks = self.source.read(index)
+        batch = Batch(inputs.pop(self.key), self.key, inputs)
+        if own_masks is not None:
+            batch.masks = to_tensor(align(own_masks, tuple(batch.x.shape), "masks"))
+        for kind, masks in self.feedback.items():
+            setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
+        if self.classes is not None and self.labels is not None:
+            batch.target = torch.from_numpy(encode(self.labels[index], self.classes))
+        return batch
+
+    def __getitems__(self, positions: Sequence[int]) -> tuple[Batch, Any]:
+        """A whole batch for a DataLoader. Its y holds the user's labels, as `predict` does."""
+        y = None if self.labels is None else self.labels[self.index[positions]]
+        return self.batch(positions), to_tensor(y) if y is not None and y.dtype.kind in "biuf" else y
+
+    def __getitem__(self, position: int) -> tuple[Any, Any]:
+        batch, y = self.__getitems__([position])
+        inputs = batch.inputs
+        x = {key: values[0] for key, values in inputs.items()} if isinstance(inputs, dict) else inputs[0]
+        return x, None if y is None else y[0]
+
+
+def as_rows(
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    reward_masks: Any = None,
+    *,
+    key: str | None = None,
+    collate: Collate | None = None,
+) -> Rows:
+    """Check the data and put it under one index. `key` names the explained entry of a dict."""
+    if isinstance(X, Subset) and isinstance(X.dataset, Rows):
+        X = X.dataset.subset(X.indices)
+    if isinstance(X, Rows) and masks is None and reward_masks is None:
+        return X
+    if type(X) is skorch.dataset.Dataset:
+        X, y = X.X, X.y if y is None else y
+    if isinstance(X, Batch):
+        X, key = WithMasks(X.inputs, X.masks, X.reward_masks), X.key
+    given = {"masks": masks, "reward_masks": reward_masks}
+    if isinstance(X, WithMasks):
+        for kind in KINDS:
+            if given[kind] is None:
+                given[kind] = getattr(X, kind)
+            elif getattr(X, kind) is not None:
+                raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
+        X = X.X
+    feedback = {kind: check_masks(values, kind, X) for kind, values in given.items() if values is not None}
+    rows = Rows(Items(X, collate) if isinstance(X, Dataset) else Arrays(X), feedback, key)
+    if y is not None:
+        rows.labels = check_labels(y)
+        if len(rows.labels) != len(rows):
+            raise ValueError(f"X and y have inconsistent numbers of rows: {len(rows)} and {len(rows.labels)}.")
+    return rows
+
+
+def labelled(rows: Rows) -> np.ndarray:
+    """The rows' labels, which must exist. A Dataset's own labels serve when no y was given."""
+    if rows.labels is None:
+        if (own := rows._survey[0]) is None:
+            raise ValueError(
+                "A classifier requires y to be passed, but the target y is None. Pass y, or a Dataset of (x, y)."
+            )
+        rows.labels = check_labels(own[:, 0] if own.shape[1:] == (1,) else own)
+    return rows.labels[rows.index]
+
+
+def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (index[start : start + size] for start in range(0, len(index), size))
+
+
+def _main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:
+    """The entry of a dict that masks describe: one they fit, then token ids, floats, the largest, the first."""
+
+    def rank(key: Any) -> tuple[bool, bool, bool, int]:
+        fits = all(aligned_shape(masks.shape, shapes[key]) for masks in feedback.values())
+        return fits, key == "input_ids", first[key].is_floating_point(), first[key].numel()
+
+    return max(first, key=rank)

@@ -21,6 +21,7 @@ from skorch.helper import predefined_split
 from torch import nn
 
 from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, wr_score, wr_scorer
+from xilskorch.callbacks import OneCycle
 from xilskorch.models import MLP
 
 IMPOSSIBLE = {"check_no_attributes_set_in_init": "skorch's constructor sets history_, initialized_ and virtual_params_"}
@@ -210,6 +211,18 @@ def test_early_stopping_checkpoints_and_schedules_work(table, tmp_path):
     assert loaded.history[:, "rrr"] == net.history[:, "rrr"]
     assert np.array_equal(loaded.predict(table[0]), net.predict(table[0]))
     assert wr_score(loaded, table[0], table[2]) == wr_score(net, table[0], table[2])
+
+
+def test_one_cycle_peaks_at_lr_in_every_fit(table):
+    rates = []
+
+    class Record(callbacks.Callback):
+        def on_batch_begin(self, net, **kwargs):
+            rates.append(net.optimizer_.param_groups[0]["lr"])
+
+    quiet(MLP, lr=0.1, batch_size=12, callbacks=[OneCycle(), Record()]).fit(*table[:2]).partial_fit(*table[:2])
+    assert rates[:20] == rates[20:]
+    assert (rates[0], rates[4], rates[19]) == pytest.approx((0.004, 0.1, 0), abs=1e-6)
 
 
 def test_input_shape_setter_works(table):

@@ -13,6 +13,7 @@ from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
+from ..callbacks import OneCycle
 from ..classifier import XILClassifier
 from ..datasets import DATASETS, Split
 from ..explainers import EXPLAINERS, Explainer, as_explainer
@@ -97,7 +98,7 @@ def parameter(key: str, value: Any, path: str) -> Any:
             return ValidSplit(_typed(value, int | float), stratified=True)
         if key == "callbacks":
             return [
-                _instance("callback", entry, _classes(skorch.callbacks), f"{path}.{i}") for i, entry in enumerate(value)
+                _instance("callback", entry, _CALLBACKS, f"{path}.{i}") for i, entry in enumerate(value)
             ]
     return value
 
@@ -189,6 +190,9 @@ def _import(dotted: str) -> Any:
 
 def _classes(module: Any) -> dict[str, type]:
     return {canonical(name): value for name, value in vars(module).items() if isinstance(value, type)}
+
+
+_CALLBACKS = _classes(skorch.callbacks) | {"one_cycle": OneCycle}
 
 
 def _class_named(kind: str, name: Any, module: Any) -> Any:

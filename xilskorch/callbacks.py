@@ -1,0 +1,37 @@
+"""Callbacks that skorch does not have."""
+
+from typing import Any
+
+from skorch.callbacks import Callback
+from torch.optim.lr_scheduler import OneCycleLR
+
+
+class OneCycle(Callback):
+    """torch's one-cycle schedule over one fit, peaking at the estimator's `lr`. It counts the steps itself.
+
+    Parameters
+    ----------
+    warm_up
+        The share of the steps during which the rate rises.
+    """
+
+    def __init__(self, warm_up: float = 0.25) -> None:
+        self.warm_up = warm_up
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.schedule_: OneCycleLR | None = None
+        self.peaks_ = [group["lr"] for group in net.optimizer_.param_groups]
+
+    def on_epoch_begin(self, net: Any, dataset_train: Any = None, **kwargs: Any) -> None:
+        if self.schedule_ is None:
+            steps = net.max_epochs * len(net.get_iterator(dataset_train, training=True))
+            self.schedule_ = OneCycleLR(net.optimizer_, self.peaks_, max(steps, 8), pct_start=self.warm_up)
+
+    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        if training and self.schedule_ and self.schedule_.last_epoch + 1 < self.schedule_.total_steps:
+            self.schedule_.step()
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        self.schedule_ = None
+        for group, peak in zip(net.optimizer_.param_groups, self.peaks_, strict=True):
+            group["lr"] = peak

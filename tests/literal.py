@@ -86,6 +86,30 @@ def ce(net, x, y, mask):
     return -net(refill(x, mask)).log_softmax(1)[0, y]
 
 
+def consistency(net, x, y, mask):
+    change = net(refill(x, mask)) - net(x)
+    return (((change - change.mean()) ** 2).sum() + 1).sqrt() - 1
+
+
+def saliency(net, x, y):
+    return grad(net(x)[0, y], x, create_graph=True)[0].abs().sum(1)[0]
+
+
+def energy(net, x, y, mask):
+    return (saliency(net, x, y) * mask).sum() / saliency(net, x, y).sum()
+
+
+def cosine(net, x, y, mask):
+    return (saliency(net, x, y) * mask).sum() / saliency(net, x, y).norm() / mask.norm()
+
+
+def masked_adversary(net, x, y, mask):
+    """With ε = 0.6."""
+    for _ in range(3):
+        x = x + 0.2 * mask * grad(-net(x).log_softmax(1)[0, y], x)[0].sign()
+    return -net(x).log_softmax(1)[0, y]
+
+
 def term(formula, net, X, y, masks):
     values = [
         formula(net, torch.tensor(x[None], requires_grad=True), label, torch.tensor(mask).double())

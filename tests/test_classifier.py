@@ -11,7 +11,7 @@ import pytest
 import skorch
 import torch
 import torch.nn.functional as F
-from networks import cnn, count_hooks, mlp, noisy_cnn, quiet, weights
+from networks import Recurrent, cnn, count_hooks, mlp, noisy_cnn, quiet, weights
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -20,8 +20,9 @@ from skorch.dataset import Dataset, ValidSplit
 from skorch.helper import predefined_split
 from torch import nn
 
-from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, wr_score, wr_scorer
+from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, audit, wr_score, wr_scorer
 from xilskorch.callbacks import OneCycle
+from xilskorch.methods import METHODS
 from xilskorch.models import MLP
 
 IMPOSSIBLE = {"check_no_attributes_set_in_init": "skorch's constructor sets history_, initialized_ and virtual_params_"}
@@ -111,6 +112,7 @@ def test_nested_keys_change_copies_of_the_terms(images):
     assert terms == [("RRR", 1.0), "rrr-g"]
     assert net.get_params()["xil__rrr_g__layer"] == "0"
     assert clone(net).fit(*images).xil_ == [("rrr", 2.0), (RRRG(layer="0"), 3.0)]
+    assert quiet(MLP).set_params(xil__ce__lam=2).xil == [("consistency", "auto"), ("ce", 2)]
     assert net.set_params(xil__cdep__lam=4, xil=["cdep"]).xil == [("cdep", 4)]
 
 
@@ -143,7 +145,7 @@ def test_a_callback_can_schedule_lambda(table):
         def on_epoch_end(self, net, **kwargs):
             net.set_params(xil__rrr__lam=100)
 
-    net = quiet(mlp(), xil=[("rrr", 1)], lr=0, callbacks=[Raise()]).fit(*table)
+    net = quiet(mlp(), xil=[("rrr", 1)], lr=0, feedback_batch_size="all", callbacks=[Raise()]).fit(*table)
     first, second = net.history
     assert second["train_loss"] - first["train_loss"] == pytest.approx(99 * first["rrr"], rel=1e-3)
 
@@ -153,7 +155,9 @@ def test_class_weight_is_scikit_learns(class_weight, table):
     X, y, masks = table[0], (np.arange(120) < 12).astype(int), table[2]
     module = mlp()
     xil = [(CE(refill=lambda x, masks: x), 1)]
-    net = quiet(module, xil=xil, class_weight=class_weight, lr=0).fit(X, np.array(["a", "b"])[y], masks)
+    net = quiet(module, xil=xil, class_weight=class_weight, lr=0, feedback_batch_size="all").fit(
+        X, np.array(["a", "b"])[y], masks
+    )
     losses = F.cross_entropy(module(torch.tensor(X)), torch.tensor(y), reduction="none").detach().numpy()
     expected = np.average(losses, weights=1 + 8 * y)
     assert [net.history[0, "ce"], net.history[0, "train_loss"]] == pytest.approx([expected, 2 * expected], rel=1e-5)
@@ -249,6 +253,19 @@ def test_a_last_batch_of_one_row_does_not_break_batch_norm(table):
     assert net.history[-1, "train_batch_count"] == 7
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("size", ["all", "auto"])
+def test_masks_follow_the_device(size, images):
+    X, y, masks, rewards = images
+    params = {"device": "cuda", "feedback_batch_size": size}
+    net = quiet(noisy_cnn, xil=list(METHODS), **params).fit(X, y, masks.astype(float), rewards.astype(np.uint8))
+    assert audit(net, X, y, masks).value.between(0, 1).all()
+    series = quiet(Recurrent, xil=["rrr"], **params).fit(X[:, :, 0].swapaxes(1, 2), y % 2, masks[:, 0])
+    assert 0 <= wr_score(series, X[:, :, 0].swapaxes(1, 2), masks[:, 0]) <= 1
+    assert torch.backends.cudnn.enabled
+
+
 class Explodes(Method):
     """Turns `bad` after a few steps."""
 
@@ -262,7 +279,7 @@ class Explodes(Method):
 
 @pytest.mark.parametrize(
     ("bad", "message"),
-    [(lambda loss: loss * np.nan, "explodes became nan"), (lambda loss: (loss * 0).sqrt(), "gradient of .*Explodes")],
+    [(lambda loss: loss * np.nan, "explodes became nan"), (lambda loss: (loss * 0).sqrt(), "gradient of explodes")],
 )
 def test_a_failed_fit_is_unfitted_and_a_failed_partial_fit_changes_nothing(bad, message, images):
     X, y, masks, _ = images

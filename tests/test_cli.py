@@ -42,6 +42,7 @@ def test_quickstart_shows_the_shortcut_and_its_end(tmp_path, monkeypatch):
     results = pd.read_csv("results/quickstart/results.csv", index_col="run")
     assert results.test_accuracy["vanilla"] < 0.75
     assert results.test_accuracy["rrr+rrr_g"] > 0.9
+    assert results.test_accuracy["auto"] > 0.97
     assert f"{100 * results.test_accuracy['vanilla']:.1f}" in result.stdout
     assert imread("results/quickstart/explanations.png").std() > 0.1
 
@@ -61,6 +62,7 @@ runs:
   zero: {xil: [[rrr, 0]]}
   no_decoy: {xil: [], data: {decoy: false}}
   "=both[/]": {xil: [[RRR, 1e1], {name: rrr_g, lam: 2, layer: conv2}], model: {name: conv_net, channels: [2, 2]}}
+  compared: {xil: [{name: saliency, signed: true, compare: energy}, {name: reward, explainer: {name: saliency}}]}
   own: {xil: [{class: own_parts.MyLoss, lam: 3}], model: {class: own_parts.Net, width: 3}, train: {optimizer: AdamW}}
   tuned: {xil: [rrr], search: {grid: {xil__rrr__lam: [1, 100]}, cv: 2}}
 seeds: [0, 1]
@@ -71,11 +73,12 @@ seeds: [0, 1]
     assert result.exit_code == 0, result.output
     results = scores(tmp_path).set_index(["run", "seed"]).sort_index()
     measures = ["train_accuracy", "test_accuracy", "test_roc_auc_ovr", "counterfactual_accuracy", "reliance", "wr_lime"]
-    assert len(results) == 12
+    assert len(results) == 14
     assert results[measures].map(lambda score: 0 <= score <= 1).all(axis=None)
     assert results.loc["vanilla"].equals(results.loc["zero"])
     assert not results.loc["vanilla"].equals(results.loc["no_decoy"])
     assert results.loc[("'=both[/]", 0), ["lam_rrr", "lam_rrr_g"]].tolist() == [10, 2]
+    assert (results.loc["compared", ["lam_saliency", "lam_reward_saliency"]] > 0).all(axis=None)
     assert results.lam_my_loss["own"].tolist() == [3, 3]
     assert set(results.lam_rrr["tuned"]) <= {1, 100}
     assert "=both[/]" in result.stdout

@@ -41,6 +41,12 @@ def test_grad_cam_equals_captum(explainer, layer, case):
     assert_equal_maps(explain(module, x, explainer), F.interpolate(theirs, (10, 10)))
 
 
+def test_saliency_and_input_x_gradient_equal_captum(case):
+    module, x, predicted = case
+    assert_equal_maps(explain(module, x, "saliency"), attr.Saliency(module).attribute(x, predicted))
+    assert_equal_maps(explain(module, x, "input_x_gradient"), attr.InputXGradient(module).attribute(x, predicted))
+
+
 def test_integrated_gradients_equal_captum(case):
     module, x, predicted = case
     theirs = attr.IntegratedGradients(module).attribute(x, target=predicted)

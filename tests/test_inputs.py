@@ -75,7 +75,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("size", ["all", 8])
+@pytest.mark.parametrize("size", ["all", "auto"])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_same_data_trains_the_same_model(form, size, table):
     rng = np.random.default_rng(0)
@@ -120,8 +120,14 @@ def test_a_collate_function_pads_a_dataset():
         X, y, masks = zip(*items, strict=True)
         return [nn.utils.rnn.pad_sequence(X, True), torch.tensor(y), nn.utils.rnn.pad_sequence(masks, True)]
 
-    rows = Listed((torch.arange(1, n), n % 2, torch.arange(1, n) == 1) for n in range(3, 11))
-    net = quiet(Text, xil=["rrr"], iterator_train__collate_fn=pad, iterator_valid__collate_fn=pad).fit(rows)
+    rows = Listed((torch.arange(1, n), n % 2, torch.arange(1, n) == 4) for n in range(3, 11))
+    net = quiet(
+        Text,
+        xil=["rrr", "ce", "expected_gradients"],
+        batch_size=3,
+        iterator_train__collate_fn=pad,
+        iterator_valid__collate_fn=pad,
+    ).fit(rows)
     assert net.history[-1, "rrr"] > 0
     assert net.predict(rows).shape == (8,)
 

@@ -9,35 +9,21 @@ import pytest
 import torch
 import torch.nn.functional as F
 from networks import Recurrent, Residual, Text, Then, cnn, mlp, noisy_cnn, quiet, weights
+from steps import gradient_of, one_step, term_gradient
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from xilskorch import CE, RRRG, Method, Needs, wr_score
+from xilskorch import CE, RRRG, Consistency, MaskedAdversary, Method, Needs, wr_score
 from xilskorch.methods import METHODS
 
 PAPER = ["rrr", "rrr_g", "rbr", "cdep", "hint", "ce"]
+EXACT = [*PAPER, "consistency", "energy", "cosine", "masked_adversary"]
 
 
 def fixed(name):
     """The method, with no randomness of its own."""
-    return CE(refill=literal.refill) if name == "ce" else name
-
-
-def one_step(module, xil, X, y, masks=None, rewards=None, **params):
-    """The history and the gradient of one step on all rows."""
-    params = {"optimizer": torch.optim.SGD, "lr": 1.0, "batch_size": -1, "feedback_batch_size": "all"} | params
-    net = quiet(module, xil=xil, max_epochs=1, **params).fit(X, y, masks=masks, reward_masks=rewards)
-    step = parameters_to_vector(module.parameters()) - parameters_to_vector(net.module_.parameters())
-    return net.history[0], step.detach()
-
-
-def term_gradient(module, method, *data):
-    history, total = one_step(module, [(method, 1.0)], *data)
-    return history, total - one_step(module, [], *data)[1]
-
-
-def gradient_of(value, module):
-    return torch.cat([g.flatten() for g in torch.autograd.grad(value, [*module.parameters()], materialize_grads=True)])
+    special = CE(refill=literal.refill), Consistency(refill=literal.refill), MaskedAdversary(epsilon=0.6)
+    return {method.name: method for method in special}.get(name, name)
 
 
 def literal_term(name, module, X, y, masks, rewards):
@@ -45,7 +31,7 @@ def literal_term(name, module, X, y, masks, rewards):
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
-@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize("name", EXACT)
 def test_value_and_gradient_equal_the_formula(name, activation, images):
     module = cnn(activation).double()
     expected = literal_term(name, module, *images)
@@ -65,7 +51,7 @@ def test_all_six_together_are_the_weighted_sum(images):
     torch.testing.assert_close(gradient, gradient_of(expected, module))
 
 
-@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize("name", EXACT)
 def test_gradient_matches_finite_differences(name, images):
     # With a linear head after the last convolution, Grad-CAM's weights depend on that head alone.
     module = nn.Sequential(*cnn(nn.Tanh)[:4], nn.Flatten(), nn.Linear(45, 3)).double()
@@ -82,7 +68,7 @@ def test_gradient_matches_finite_differences(name, images):
     assert slope.item() == pytest.approx((value_at(1e-7) - value_at(-1e-7)) / 2e-7, rel=1e-4)
 
 
-@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize("name", EXACT)
 def test_a_term_ignores_duplicates_and_rows_without_feedback(name, images):
     module = cnn().double()
     once = one_step(module, [(fixed(name), 1)], *images)[0][name]
@@ -92,7 +78,7 @@ def test_a_term_ignores_duplicates_and_rows_without_feedback(name, images):
     assert one_step(module, [(fixed(name), 1)], *twice)[0][name] == pytest.approx(once)
 
 
-@pytest.mark.parametrize("size", ["all", 4])
+@pytest.mark.parametrize("size", ["all", 4, "auto"])
 @pytest.mark.parametrize("name", METHODS)
 def test_zero_lambda_and_blank_masks_give_the_plain_weights(name, size, images):
     X, y, masks, rewards = images
@@ -108,7 +94,7 @@ def test_zero_lambda_and_blank_masks_give_the_plain_weights(name, size, images):
     assert not torch.equal(train([(name, 1)]), plain)
 
 
-@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize("name", EXACT)
 def test_in_place_activations_change_nothing(name, images):
     module = cnn().double()
     in_place = nn.Sequential(*(nn.ReLU(inplace=True) if isinstance(m, nn.ReLU) else m for m in module))
@@ -116,7 +102,7 @@ def test_in_place_activations_change_nothing(name, images):
     torch.testing.assert_close(one_step(in_place, xil, *images)[1], one_step(module, xil, *images)[1])
 
 
-@pytest.mark.parametrize("size", ["all", 3])
+@pytest.mark.parametrize("size", ["all", 3, "auto"])
 @pytest.mark.parametrize("make", [Residual, noisy_cnn])
 def test_every_method_at_once_updates_batch_norm_once_per_step(make, size, images):
     X, y, masks, rewards = images
@@ -196,7 +182,7 @@ def test_a_constant_map_gives_a_finite_term(name, images):
 
 
 @pytest.mark.parametrize("last", [nn.Identity(), nn.LogSoftmax(1), nn.Softmax(1)])
-@pytest.mark.parametrize("name", ["rrr", "rbr", "cdep", "ce"])
+@pytest.mark.parametrize("name", ["rrr", "rbr", "cdep", "ce", "consistency", "energy", "cosine", "rand_r4"])
 def test_saturated_outputs_keep_terms_and_gradients_finite(name, last, table):
     module = mlp(5, 2, last)
     module[2].bias.data = torch.tensor([100.0, -100.0])

@@ -97,6 +97,22 @@ def test_reliance_and_counterfactual_accuracy_tell_a_cheat_from_an_honest_model(
     assert counterfactual_score(reader(0), X, y, masks) == np.mean((X[:, 0] > 0) == y)
 
 
+def test_always_naming_the_annotated_class_earns_no_counterfactual_score(table):
+    X, y, masks = table
+    masks[y == 0] = False
+    constant = nn.Linear(5, 1)
+    constant.weight.data[:], constant.bias.data[:] = 0, 1
+    assert counterfactual_score(constant, X, y, masks) == 0.5
+    assert counterfactual_score(reader(4), X, y, masks) == pytest.approx(0.25, abs=0.05)
+    assert counterfactual_score(reader(0), X, y, masks, "roc_auc") > 0.7
+
+
+def test_a_constant_column_cannot_clear_a_model_silently(table):
+    X, y, masks = table
+    with pytest.warns(UserWarning, match="swapping them tests nothing"):
+        reliance_score(reader(4), X[y == 0], masks[y == 0])
+
+
 def test_a_callable_refill_is_used_as_given(table):
     X, y, masks = table
     assert counterfactual_score(reader(4), X, y, masks, refill=lambda x, m: x * (1 - 2 * m)) == 0

@@ -7,10 +7,13 @@ from xilskorch.refill import Donors
 from xilskorch.rows import as_rows
 
 
+def donors_of(X, masks):
+    return Donors(as_rows(X, masks=masks), Network(mlp(), Traits()).prepare, np.random.default_rng(0))
+
+
 def refilled(X, masks, how="swap"):
-    rows, prepare = as_rows(X, masks=masks), Network(mlp(), Traits()).prepare
-    donors = Donors(rows, prepare, np.random.default_rng(0))
-    return donors.refill(prepare(rows.batch(np.arange(len(X)))), how).numpy()
+    donors = donors_of(X, masks)
+    return donors.refill(donors.read(donors.everyone), how).numpy()
 
 
 def test_a_patch_moves_and_the_subject_stays(digits):
@@ -42,6 +45,33 @@ def test_a_background_changes_but_neither_subject_leaks():
     assert np.all(new[~background] == 9)
     assert new[background].max() <= 1
     assert np.mean(np.abs(new - X)[background] > 1e-4) > 0.8
+
+
+def test_rows_without_feedback_give_their_backgrounds_too():
+    X = np.tile(np.arange(40, dtype=np.float32)[:, None, None, None], (1, 1, 8, 8))
+    X[..., 2:6, 2:6] = -1
+    masks = (X >= 0) & (np.arange(40) < 2)[:, None, None, None]
+    donors = donors_of(X, masks)
+    new = donors.refill(donors.read(np.zeros(200, int)), "swap").numpy()
+    assert np.array_equal(new < 0, X[[0] * 200] < 0)
+    assert len(np.unique(new[:, 0, 0, 0])) > 30
+
+
+def test_a_mark_that_every_row_has_is_removed():
+    X = np.random.default_rng(0).random((9, 2, 20), dtype=np.float32)
+    X[..., 5:7] = 8
+    new = refilled(X, X == 8)
+    assert new.max() < 1
+    assert np.array_equal(new[X != 8], X[X != 8])
+
+
+def test_a_row_without_feedback_borrows_a_mask_with_its_contents(digits):
+    train = digits[0][:50]
+    masks = train.masks & (np.arange(50) == 7)[:, None, None, None]
+    donors = donors_of(train.X, masks)
+    batch = donors.lend(donors.read(donors.everyone))
+    assert np.array_equal(batch.masks, masks[[7] * 50])
+    assert np.array_equal(batch.x, np.where(masks[7], 255, train.X))
 
 
 def test_noise_spans_each_columns_range(table):

@@ -59,7 +59,7 @@ class ScoringWitness(Explainer):
         return probe.inputs * torch.arange(3)
 
 
-@pytest.mark.parametrize("size", ["all", 16])
+@pytest.mark.parametrize("size", ["all", 16, "auto"])
 @pytest.mark.parametrize("route", ["carrier", "routing"])
 def test_every_mask_stays_with_its_row(route, size):
     SCORED.clear()

@@ -4,11 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .auditing import audit
     from .classifier import XILClassifier
     from .explainers import Explainer
     from .feedback import WithMasks
     from .inspection import explain
-    from .methods import CDEP, CE, HINT, RBR, RRR, RRRG, Method
+    from .methods import (
+        CDEP,
+        CE,
+        HINT,
+        RBR,
+        RRR,
+        RRRG,
+        Consistency,
+        Cosine,
+        Energy,
+        ExpectedGradients,
+        MaskedAdversary,
+        Method,
+        Penalty,
+        RandR4,
+        Reward,
+    )
     from .metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
     from .probe import Needs, Probe
     from .scorers import counterfactual_scorer, reliance_scorer, wr_scorer
@@ -20,12 +37,21 @@ __all__ = [
     "RBR",
     "RRR",
     "RRRG",
+    "Consistency",
+    "Cosine",
+    "Energy",
+    "ExpectedGradients",
     "Explainer",
+    "MaskedAdversary",
     "Method",
     "Needs",
+    "Penalty",
     "Probe",
+    "RandR4",
+    "Reward",
     "WithMasks",
     "XILClassifier",
+    "audit",
     "counterfactual_score",
     "counterfactual_scorer",
     "explain",
@@ -36,7 +62,7 @@ __all__ = [
     "wr_scorer",
     "wrong_reason",
 ]
-_HOMES = ("feedback", "probe", "explainers", "methods", "inspection", "classifier", "metrics", "scorers")
+_HOMES = ("feedback", "probe", "explainers", "methods", "inspection", "classifier", "metrics", "scorers", "auditing")
 
 
 def __getattr__(name: str) -> Any:

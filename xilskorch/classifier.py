@@ -1,6 +1,5 @@
 """The estimator: skorch's training loop with the explanation terms in its loss."""
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -25,14 +24,17 @@ class XILClassifier(Estimator):
         An instance is copied, and training starts from its weights. It may return logits, log-probabilities,
         probabilities, one logit for two classes, or an object with `.logits`.
     xil : "auto" or list
-        Terms `(method, λ)` or bare methods, where a method is a name or a `Method`. `[]` is plain training.
+        Terms `(method, λ)` or bare methods, whose λ is "auto". A method is a name, a `Method` or an explainer.
+        `[]` is plain training, and "auto" the recommended combination for the feedback that is given.
     feedback_batch_size : "auto", "all" or int
-        The rows that the terms see in a step: the annotated rows of the batch, or that many annotated rows
-        drawn from the whole training set.
+        The rows that the terms see in a step: the annotated rows of the batch ("all"), or that many annotated
+        rows from the whole training set. "auto" draws 32 of any rows, and lends masks to those without.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
     random_state : int, RandomState or None
         Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
+    lr : "auto" or float
+        "auto" is 1e-3, or less if a step that large would damage a pretrained module. `lr_` holds the choice.
     **kwargs
         skorch's parameters. The defaults that differ are cross-entropy on logits, Adam, shuffling and no
         validation split.
@@ -49,7 +51,7 @@ class XILClassifier(Estimator):
     >>> from xilskorch.datasets import load_decoy_digits
     >>> from xilskorch.models import ConvNet
     >>> train, test = load_decoy_digits()
-    >>> net = XILClassifier(ConvNet, xil=[("rrr", 1000.0)], verbose=0, random_state=0)
+    >>> net = XILClassifier(ConvNet, verbose=0, random_state=0)
     >>> net.fit(train.X, train.y, masks=train.masks).score(test.X, test.y) > 0.9
     True
     """
@@ -138,7 +140,15 @@ class XILClassifier(Estimator):
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         xil = self.xil if self.override_ is None else self.override_
         network = self._network(arguments=arguments)
-        self.objective_ = Objective(xil, self.feedback_batch_size, network, train, rng, self.class_weight_)
+        self.objective_ = Objective(
+            xil,
+            network,
+            train,
+            feedback_batch_size=self.feedback_batch_size,
+            batch_size=self._batch_size(train, "iterator_train"),
+            rng=rng,
+            class_weight=self.class_weight_,
+        )
         self.xil_ = self.objective_.as_given()
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
@@ -155,17 +165,10 @@ class XILClassifier(Estimator):
         if self.objective_ is None or not isinstance(X, Batch):
             return loss
         probe, X.probe = X.probe, None
-        values = self.objective_.values(probe) if probe else {}
-        weighted = {name: self.objective_.terms[name].lam * value for name, value in values.items()}
-        numbers = torch.stack([loss, *weighted.values(), *values.values()]).tolist()
-        for name, number in zip(["the prediction loss", *weighted], numbers, strict=False):
-            if not math.isfinite(number):
-                advice = f"Lower its λ of {self.objective_.terms[name].lam:g}" if name in weighted else "Lower lr"
-                raise FloatingPointError(f"Training stopped because {name} became {number}. {advice}, or scale X.")
-        for name, number in zip(values, numbers[1 + len(values) :], strict=True):
+        total, values = self.objective_.total(loss, probe)
+        for name, value in values.items():
             # An optimizer such as LBFGS calls again, but train_loss is that of the first call.
-            self.history[-1]["batches"][-1].setdefault(name if training else f"valid_{name}", number)
-        total = sum(weighted.values(), loss)
+            self.history[-1]["batches"][-1].setdefault(name if training else f"valid_{name}", value)
         return total if training else total.detach()
 
     def evaluation_step(self, batch: Any, training: bool = False) -> Tensor:
@@ -177,20 +180,24 @@ class XILClassifier(Estimator):
         x, y = batch
         logits = self.infer(x, **fit_params)
         loss = self.get_loss(logits, y, X=x, training=True)
-        # Naming the parameters spares the gradient in the input, and the graph that leads only there.
-        parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
-        loss.backward(inputs=parameters)
-        if self.objective_ and self.objective_.terms:
+        if not (self.objective_ and self.objective_.terms):
+            loss.backward()
+        else:
+            # Naming the parameters spares the gradient in the input, and the graph that leads only there.
+            parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
+            loss.backward(inputs=parameters)
             gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
             if not nn.utils.get_total_norm(gradients).isfinite():
-                raise FloatingPointError(
-                    f"Training stopped because the gradient of {self.xil_} is not finite. Lower λ, or scale X."
-                )
+                names = " + ".join(self.objective_.terms)
+                raise FloatingPointError(f"Training stopped because the gradient of {names} is not finite. Lower λ.")
         return {"loss": loss.detach(), "y_pred": logits.detach()}
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         """Give each term its column: the mean over the steps that had feedback."""
-        for name in self.objective_.terms if self.objective_ else ():
+        if self.objective_ is None:
+            return
+        self.xil_ = self.objective_.as_given()
+        for name in self.objective_.terms:
             for column, size in ((name, "train_batch_size"), (f"valid_{name}", "valid_batch_size")):
                 steps = [(step[column], step[size]) for step in self.history[-1]["batches"] if column in step]
                 if steps or column == name:

@@ -19,13 +19,12 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from .feedback import WithMasks
 from .labels import encode, resolve_classes
+from .learning_rate import RATES, TRIAL_ROWS, safe_rate
 from .models import SelfSizing
 from .names import unknown
 from .probe import Network, uncompiled
 from .randomness import child_seed, seeded
 from .rows import Batch, Rows, as_rows, labelled
-
-DEFAULT_LR = 1e-3
 
 
 class Parts(NamedTuple):
@@ -40,7 +39,7 @@ class Estimator(NeuralNetClassifier):
     random_state: Any
     virtual_params_: dict[str, Any]
     fitted_attributes: tuple[str, ...] = (
-        *("module_", "criterion_", "optimizer_", "traits_", "classes_inferred_"),
+        *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
         *("n_features_in_", "feature_names_in_", "input_key_"),
     )
 
@@ -55,7 +54,8 @@ class Estimator(NeuralNetClassifier):
     def initialize_module(self) -> Self:
         with seeded(getattr(self, "seed_", None), self.device):
             self.module_ = self._own_instance("module")
-        self.__dict__.pop("traits_", None)
+        for learned in ("traits_", "lr_"):
+            self.__dict__.pop(learned, None)
         return self
 
     def initialize_criterion(self) -> Self:
@@ -76,7 +76,10 @@ class Estimator(NeuralNetClassifier):
 
     def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> tuple[Any, dict[str, Any]]:
         args, kwargs = super().get_params_for_optimizer(prefix, named_parameters)
-        return args, kwargs | ({"lr": DEFAULT_LR} if kwargs["lr"] == "auto" else {})
+        if kwargs["lr"] != "auto":
+            return args, kwargs
+        groups = [group | {"auto_lr": "lr" not in group} for group in args[0]]
+        return (groups,), kwargs | {"lr": getattr(self, "lr_", RATES[0])}
 
     def get_params(self, deep: bool = True, **kwargs: Any) -> dict[str, Any]:
         params = super().get_params(deep=deep, **kwargs)
@@ -92,7 +95,7 @@ class Estimator(NeuralNetClassifier):
         super().set_params(**params)
         if self.initialized_ and params.get("lr") == "auto":
             for group in self.optimizer_.param_groups:
-                group["lr"] = DEFAULT_LR
+                group["lr"] = getattr(self, "lr_", RATES[0])
         return self
 
     # Data
@@ -135,12 +138,10 @@ class Estimator(NeuralNetClassifier):
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         name = "iterator_train" if training else "iterator_valid"
-        options = {"batch_size": self.batch_size, **self.get_params_for(name), "collate_fn": _whole_batch}
-        if options["batch_size"] == -1:
-            options["batch_size"] = len(dataset)
-        if not isinstance(size := options["batch_size"], Integral) or int(size) < 1:
-            raise ValueError(f"batch_size must be a positive integer, or -1 for all rows, but got {size!r}.")
-        options["batch_size"] = int(size)
+        options = self.get_params_for(name) | {
+            "batch_size": self._batch_size(dataset, name),
+            "collate_fn": _whole_batch,
+        }
         if "batch_sampler" in options:
             del options["batch_size"]
         elif training and "sampler" not in options:
@@ -151,6 +152,12 @@ class Estimator(NeuralNetClassifier):
         if not training:  # a loader draws a seed, which must not come from the global generator
             options.setdefault("generator", torch.Generator())
         return getattr(self, name)(self.get_rows(dataset), **options)
+
+    def _batch_size(self, dataset: Any, iterator: str) -> int:
+        size = self.get_params_for(iterator).get("batch_size", self.batch_size)
+        if not isinstance(size, Integral) or (int(size) < 1 and size != -1):
+            raise ValueError(f"batch_size must be a positive integer, or -1 for all rows, but got {size!r}.")
+        return len(dataset) if size == -1 else min(int(size), len(dataset))
 
     # Fitting
 
@@ -202,9 +209,15 @@ class Estimator(NeuralNetClassifier):
 
     def _begin_training(self, train: Rows, arguments: dict[str, Any]) -> None:
         """Set up what depends on the training rows."""
-        self.class_weight_ = None
-        if self.class_weight is None:
-            return
+        self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
+        if not hasattr(self, "lr_") and self.lr == "auto":
+            with seeded(0, self.device):
+                rows = np.random.permutation(len(train))[:TRIAL_ROWS]
+                self.lr_ = safe_rate(self._network(arguments=arguments), train.batch(rows))
+            for group in self.optimizer_.param_groups:
+                group["lr"] = self.lr_ if group.get("auto_lr") else group["lr"]
+
+    def _weigh_classes(self, train: Rows) -> Tensor:
         criterion, labels = uncompiled(self.criterion_), labelled(train)
         if (
             not hasattr(criterion, "weight")
@@ -218,7 +231,8 @@ class Estimator(NeuralNetClassifier):
         weights[encode(seen, self.classes_)] = compute_class_weight(self.class_weight, classes=seen, y=labels)
         weights /= weights[encode(labels, self.classes_)].mean()
         network = self._network()
-        criterion.weight = self.class_weight_ = torch.tensor(weights, dtype=network.dtype, device=network.device)
+        criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
+        return criterion.weight
 
     def _train(self, parts: Parts, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self.stopped_by_callback_ = False

@@ -1,7 +1,7 @@
 """Does a model use what it must not? Asked of an explainer (wr), or of the model itself (refills)."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,14 +12,14 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from skorch.callbacks.scoring import convert_sklearn_metric_function
 from torch import Tensor
 
-from .explainers import as_explainer
+from .explainers import Explainer, as_explainer
 from .feedback import align, as_weights, check_masks, to_array
 from .inspection import Subject, examining
 from .labels import encode
 from .names import look_up
 from .probe import normalise
 from .refill import Donors, Refill, check_refill
-from .rows import labelled
+from .rows import Batch, labelled
 from .sources import to_tensor
 
 
@@ -74,12 +74,7 @@ def wr_details(
     """`wr_score`, with each row's value and the counts of the rows that were left out."""
     explainer = as_explainer(explainer)
     with examining(net, X, masks=masks) as subject:
-        pairs = (
-            (maps, probe.layout.marks(probe.batch.masks))
-            for maps, probe in subject.maps(explainer, _annotated(subject))
-            if probe.batch.masks is not None
-        )
-        return _wrong_reason(pairs, len(subject.rows), threshold)
+        return wrong_reason_of(subject, explainer, annotated_rows(subject), threshold)
 
 
 def reliance_score(
@@ -100,13 +95,13 @@ def reliance_score(
         "prediction" is the share of predictions that change when the masked part is refilled. "probability"
         is how far the probabilities move: their mean total variation distance.
     refill
-        "swap" for another row's contents, "noise" for uniform noise, or a callable `(x, masks) -> x`.
+        "swap" for another row's contents, "neutral", "noise", or a callable `(x, masks) -> x`.
     n_refills
         How often each row is refilled. Rows without feedback are left out.
     """
     change = look_up("kind of reliance", kind, _CHANGES)
     with examining(net, X, masks=masks) as subject:
-        before, after = _answers(subject, _annotated(subject), refill, n_refills, random_state)
+        before, after = refilled_answers(subject, annotated_rows(subject), refill, n_refills, random_state)
     return float(change(before, after).mean())
 
 
@@ -127,10 +122,11 @@ def counterfactual_score(
     """
     scorer = as_scorer(scoring)
     with examining(net, X, y, masks) as subject:
-        labels, positions = labelled(subject.rows), _annotated(subject)
+        labels, positions = labelled(subject.rows), annotated_rows(subject)
         classes = subject.classes(labels)
         encode(labels, classes)
-        _, after = _answers(subject, positions, refill, n_refills, random_state)
+        _, after = refilled_answers(subject, positions, refill, n_refills, random_state)
+        positions, after = counterfactual_answers(subject, after, random_state)
     # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
     order = np.argsort(classes)
     return float(scorer(_Echo(classes[order]), np.concatenate(after)[:, order], np.tile(labels[positions], n_refills)))
@@ -161,7 +157,7 @@ class _Echo(ClassifierMixin, BaseEstimator):
         return self.classes_[X.argmax(1)]
 
 
-def _annotated(subject: Subject) -> np.ndarray:
+def annotated_rows(subject: Subject) -> np.ndarray:
     if (positions := subject.rows.annotated.get("masks")) is None:
         raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
     _require_feedback(len(positions))
@@ -176,24 +172,71 @@ def _require_feedback(n_rows: int) -> None:
         )
 
 
+def wrong_reason_of(
+    subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
+) -> WrongReason:
+    pairs = (
+        (maps, probe.layout.marks(probe.batch.masks))
+        for maps, probe in subject.maps(explainer, positions)
+        if probe.batch.masks is not None
+    )
+    return _wrong_reason(pairs, len(subject.rows), threshold)
+
+
 @torch.no_grad()
-def _answers(
+def probabilities(
+    subject: Subject, positions: np.ndarray, change: Callable[[Batch], Batch] | None = None
+) -> np.ndarray:
+    """The answers `(N, K)` for some rows, each batch of which may be changed first."""
+    logits = torch.cat([subject.network(change(b) if change else b).cpu() for _, b in subject.batches(positions)])
+    if not logits.isfinite().all():
+        raise ValueError("The model's output is not finite. Check its weights.")
+    return logits.double().softmax(1).numpy()
+
+
+def refilled_answers(
     subject: Subject, positions: np.ndarray, refill: Refill, n_refills: int, random_state: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities of the rows as they are, `(N, K)`, and refilled, `(n_refills, N, K)`."""
     check_refill(refill)
     if n_refills < 1:
         raise ValueError(f"n_refills must be at least 1, but got {n_refills}.")
-    donors = Donors(subject.rows, subject.network.prepare, np.random.default_rng(random_state))
-    answers = []
-    for _, batch in subject.batches(positions):
-        versions = (replace(batch, x=donors.refill(batch, refill)) for _ in range(n_refills))
-        logits = torch.stack([subject.network(batch), *map(subject.network, versions)])
-        answers.append(to_array(logits.cpu().double().softmax(-1)))
-    probabilities = np.concatenate(answers, axis=1)
-    if not np.isfinite(probabilities).all():
-        raise ValueError("The model's output is not finite. Check its weights.")
-    return probabilities[0], probabilities[1:]
+    donors, changed = _donors(subject, random_state), []
+
+    def refilled(batch: Batch) -> Batch:
+        x = donors.refill(batch, refill)
+        changed.append(not torch.equal(x, batch.x))
+        return replace(batch, x=x)
+
+    after = np.stack([probabilities(subject, positions, refilled) for _ in range(n_refills)])
+    if refill == "swap" and len(subject.rows.shape) == 2 and not any(changed):
+        warnings.warn(
+            "The masked features are the same in all these rows, so swapping them tests nothing. "
+            "Score rows in which they differ, or pass refill=.",
+            stacklevel=3,
+        )
+    return probabilities(subject, positions), after
+
+
+def counterfactual_answers(
+    subject: Subject, refilled: np.ndarray, random_state: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that a counterfactual score covers, and their probabilities `(n_refills, N, K)`.
+
+    To the refilled annotated rows it adds the classes that have none, with borrowed marks. Otherwise, a model
+    could score well by always naming a class in which the shortcut was marked.
+    """
+    labels, annotated = labelled(subject.rows), annotated_rows(subject)
+    others = np.flatnonzero(~np.isin(labels, labels[annotated]))
+    if not len(others):
+        return annotated, refilled
+    lend = _donors(subject, random_state).lend
+    borrowed = np.stack([probabilities(subject, others, lend) for _ in refilled])
+    return np.concatenate([annotated, others]), np.concatenate([refilled, borrowed], axis=1)
+
+
+def _donors(subject: Subject, random_state: int | None) -> Donors:
+    return Donors(subject.rows, subject.network.prepare, np.random.default_rng(random_state))
 
 
 def _wrong_reason(pairs: Iterable[tuple[Tensor, Tensor]], n_rows: int, threshold: float | None) -> WrongReason:

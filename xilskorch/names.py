@@ -49,7 +49,7 @@ class Named:
         """The built-in subclasses by name."""
         found = {}
         for child in cls.__subclasses__():
-            if child.__module__.startswith(f"{__package__}.") and not inspect.isabstract(child):
+            if child.__module__.startswith(f"{__package__}.") and not child.__name__.startswith("_"):
                 found[child.name] = child
             found |= child.catalogue()
         return found

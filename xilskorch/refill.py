@@ -1,6 +1,7 @@
 """Other contents for the masked part of a row."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +15,11 @@ Refill = str | Callable[[Tensor, Tensor], Tensor]
 
 # Masks of images and series that cover more than this share are backgrounds, not patches.
 BACKGROUND_SHARE = 0.25
-_SURVEYED_ROWS = 256
+_SURVEYED_VALUES = 2**22
 
 
 class Donors:
-    """The rows that refills draw their contents from."""
+    """The rows that refills draw their contents from, and that lend their masks to rows without any."""
 
     def __init__(self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator) -> None:
         self.rows, self.prepare, self.rng = rows, prepare, rng
@@ -36,23 +37,52 @@ class Donors:
 
     def swap(self, x: Tensor, masks: Tensor) -> Tensor:
         """Contents of a random row, which vary a shortcut's value, place and presence."""
-        if not self.has_backgrounds:
+        if self._never_varies:
+            return self.neutral(x, masks)
+        if self._common_background is None:
             donor = self.draw(self.everyone, len(x))
-            return blend(x, donor.x, torch.maximum(masks, _masks_of(donor)))
+            return blend(x, sized_like(donor.x, x), torch.maximum(masks, sized_like(_masks_of(donor), x)))
         # The union of two backgrounds would cover the subject, and the donor's subject must stay out.
-        donor = self.draw(self.annotated, len(x))
-        theirs = _masks_of(donor)
-        return blend(x, blend(_masked_mean(donor.x, theirs), donor.x, theirs), masks)
+        common = self._common_background
+        donor = self.draw(self.everyone if common.any() else self.annotated, len(x))
+        theirs = torch.maximum(_masks_of(donor), common)
+        return blend(x, sized_like(blend(_mean_under(theirs, donor.x), donor.x, theirs), x), masks)
+
+    def neutral(self, x: Tensor, masks: Tensor) -> Tensor:
+        """Nothing in particular: each channel's median in the row, or each column's in a table."""
+        if x.ndim == 2:
+            return blend(x, sized_like(self.sample.x.median(0, keepdim=True).values, x), masks)
+        return blend(x, x.flatten(2).median(2).values.view(*x.shape[:2], *[1] * (x.ndim - 2)), masks)
 
     def noise(self, x: Tensor, masks: Tensor) -> Tensor:
         """Uniform noise over the range of the data, as in the paper. Tables keep each column's range."""
         seen = self.sample.x
-        low, high = (seen.amin(0), seen.amax(0)) if x.ndim == 2 else (seen.min(), seen.max())
-        uniform = torch.from_numpy(self.rng.random(x.shape, dtype=np.float32)).to(x.device)
-        return blend(x, (low + uniform * (high - low)).to(x.dtype), masks)
+        low, high = (seen.amin(0), seen.amax(0)) if x.ndim == 2 and x.is_floating_point() else seen.aminmax()
+        return blend(x, (low + self.uniform(x.shape).to(x.device) * (high - low)).to(x.dtype), masks)
+
+    def lend(self, batch: Batch) -> Batch:
+        """Give each row that has no feedback the mask of a random annotated row, with what lies under it."""
+        if len(self.annotated) == len(self.everyone):
+            return batch
+        own, lender = _masks_of(batch), self.draw(self.annotated, len(batch))
+        borrows = ~own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
+        lent = sized_like(_masks_of(lender), batch.x) * borrows
+        lending = replace(batch, x=blend(batch.x, sized_like(lender.x, batch.x), lent), masks=own + lent)
+        if self._common_background is not None:
+            lending.covered = (lent > sized_like(self._common_background, lent)).flatten(1).any(1)
+        return lending
+
+    def pick(self, candidates: np.ndarray, count: int) -> np.ndarray:
+        return candidates[self.rng.integers(len(candidates), size=count)]
+
+    def read(self, positions: np.ndarray) -> Batch:
+        return self.prepare(self.rows.batch(positions))
 
     def draw(self, candidates: np.ndarray, count: int) -> Batch:
-        return self.prepare(self.rows.batch(candidates[self.rng.integers(len(candidates), size=count)]))
+        return self.read(self.pick(candidates, count))
+
+    def uniform(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.from_numpy(self.rng.random(shape, dtype=np.float32))
 
     @cached_property
     def annotated(self) -> np.ndarray:
@@ -60,17 +90,32 @@ class Donors:
 
     @cached_property
     def sample(self) -> Batch:
-        return self.prepare(self.rows.batch(_spread(self.everyone)))
+        """Enough rows to estimate a summary of the data."""
+        return self._survey(self.everyone)
 
     @cached_property
-    def has_backgrounds(self) -> bool:
+    def _common_background(self) -> Tensor | None:
+        """What every mask marks, which is taken as background in rows without one too. None for patches."""
+        if len(self.rows.shape) == 2 or not len(self.annotated):
+            return None
+        masks = _masks_of(self._survey(self.annotated))
+        return masks.amin(0, keepdim=True) if (masks > 0).float().mean() > BACKGROUND_SHARE else None
+
+    @cached_property
+    def _never_varies(self) -> bool:
+        """Whether all images or series are alike wherever one is marked, as when each has the same logo."""
         if len(self.rows.shape) == 2 or not len(self.annotated):
             return False
-        masks = _masks_of(self.prepare(self.rows.batch(_spread(self.annotated))))
-        return float((masks > 0).float().mean()) > BACKGROUND_SHARE
+        marked, seen = self._survey(self.annotated), self.sample.x
+        differs = (seen != sized_like(marked.x[:1], seen)).any(0) | (sized_like(marked.x, seen) != seen[:1]).any(0)
+        return not (differs & sized_like(_masks_of(marked), seen).any(0)).any()
+
+    def _survey(self, positions: np.ndarray) -> Batch:
+        size = int(np.clip(_SURVEYED_VALUES // np.prod(self.rows.shape[1:]), 16, 512))
+        return self.read(np.sort(np.random.default_rng(0).permutation(positions)[:size]))
 
 
-REFILLS = {"swap": Donors.swap, "noise": Donors.noise}
+REFILLS = {"swap": Donors.swap, "neutral": Donors.neutral, "noise": Donors.noise}
 
 
 def check_refill(how: Refill) -> None:
@@ -85,17 +130,20 @@ def blend(x: Tensor, other: Tensor, weights: Tensor) -> Tensor:
     return torch.lerp(x, other, weights) if x.is_floating_point() else torch.where(weights > 0, other, x)
 
 
+def sized_like(theirs: Tensor, x: Tensor) -> Tensor:
+    """Other rows at the size of x. Rows that are padded per batch differ in length, and are cut or repeated."""
+    for axis, (have, want) in enumerate(zip(theirs.shape[1:], x.shape[1:], strict=True), start=1):
+        if have not in (1, want):
+            theirs = theirs.index_select(axis, torch.arange(want, device=x.device) % have)
+    return theirs
+
+
 def _masks_of(batch: Batch) -> Tensor:
     return torch.zeros_like(batch.x) if batch.masks is None else batch.masks
 
 
-def _masked_mean(x: Tensor, masks: Tensor) -> Tensor:
+def _mean_under(masks: Tensor, x: Tensor) -> Tensor:
     """The mean of each row's masked content, per channel."""
     positions = tuple(range(2, x.ndim))
     weights = masks.expand_as(x) + 1e-9
     return ((x * weights).sum(positions, keepdim=True) / weights.sum(positions, keepdim=True)).expand_as(x)
-
-
-def _spread(positions: np.ndarray) -> np.ndarray:
-    """Enough rows to estimate a summary, taken evenly."""
-    return positions[:: -(-len(positions) // _SURVEYED_ROWS)]

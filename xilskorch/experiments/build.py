@@ -17,7 +17,7 @@ from ..callbacks import OneCycle
 from ..classifier import XILClassifier
 from ..datasets import DATASETS, Split
 from ..explainers import EXPLAINERS, Explainer, as_explainer
-from ..methods import METHODS, parse_terms
+from ..methods import METHODS, Penalty, Reward, parse_terms
 from ..models import MODELS
 from ..names import canonical, look_up, unknown
 from .files import SpecError
@@ -97,9 +97,7 @@ def parameter(key: str, value: Any, path: str) -> Any:
         if key == "train_split" and value:
             return ValidSplit(_typed(value, int | float), stratified=True)
         if key == "callbacks":
-            return [
-                _instance("callback", entry, _CALLBACKS, f"{path}.{i}") for i, entry in enumerate(value)
-            ]
+            return [_instance("callback", entry, _CALLBACKS, f"{path}.{i}") for i, entry in enumerate(value)]
     return value
 
 
@@ -123,10 +121,22 @@ def _lists_terms(xil: Any) -> bool:
 def _term(term: Any, path: str) -> Any:
     if isinstance(term, dict):
         options = {key: value for key, value in term.items() if key != "lam"}
-        term = _instance("method", options, METHODS, path, also=("lam",)), term.get("lam", "auto")
+        term = _method(options, path), term.get("lam", "auto")
     with at(path):
         parse_terms([term])
     return term
+
+
+def _method(options: Section, path: str) -> Any:
+    """A method. An explainer, under `name` or `explainer`, stands with its options for a `Penalty` or `Reward`."""
+    if canonical(str(options.get("name"))) in EXPLAINERS and "compare" in options:
+        explainer = {key: value for key, value in options.items() if key != "compare"}
+        options = {"name": "penalty", "explainer": explainer, "compare": options["compare"]}
+    if isinstance(options.get("explainer"), dict):
+        options["explainer"] = _instance("explainer", options["explainer"], EXPLAINERS, f"{path}.explainer")
+    return _instance(
+        "method", options, METHODS | EXPLAINERS | {"penalty": Penalty, "reward": Reward}, path, also=("lam",)
+    )
 
 
 def _instance(kind: str, entry: Any, table: Mapping[str, Any], where: str, also: tuple[str, ...] = ()) -> Any:

@@ -67,9 +67,9 @@ class Results:
         scores = frame.drop(columns="seed").filter(regex="^(?!lam_|blank_|chosen$)").groupby("run", sort=False)
         cells = scores.agg(lambda values: _cell(values, percent=values.name != "fit_seconds"))
         cells.columns = [name.replace("_", " ") + " %" * (name != "fit_seconds") for name in cells.columns]
-        cells = cells.T if len(cells) <= len(cells.columns) else cells
+        cells = cells.T if len(cells) <= 4 else cells
         table = Table(box=box.SIMPLE_HEAD)
-        table.add_column(overflow="fold")
+        table.add_column(no_wrap=True)
         for name in cells.columns:
             table.add_column(Text(name), justify="right", overflow="fold")
         for name, row in cells.iterrows():

@@ -6,7 +6,7 @@ from ..names import canonical, look_up
 from .base import Explainer
 from .cam import GradCAM
 from .captum import Captum, is_captum_class
-from .gradient import InputGradient
+from .gradient import InputGradient, InputXGradient, Saliency
 from .path import IntegratedGradients
 from .surrogate import LIME
 
@@ -19,7 +19,9 @@ __all__ = [
     "Explainer",
     "GradCAM",
     "InputGradient",
+    "InputXGradient",
     "IntegratedGradients",
+    "Saliency",
     "as_explainer",
 ]
 

@@ -1,10 +1,12 @@
 """XIL methods: the terms that feedback adds to the loss."""
 
 from .base import Method
-from .counterfactual import CE
+from .compare import Cosine, Energy, Penalty, Reward
+from .counterfactual import CE, Consistency
+from .neighbourhood import ExpectedGradients, MaskedAdversary, RandR4
 from .objective import Objective
 from .paper import CDEP, HINT, RBR, RRR, RRRG
-from .terms import METHODS, Term, parse_terms, term_params, with_term_params
+from .terms import METHODS, Term, as_method, parse_terms, term_params, with_term_params
 
 __all__ = [
     "CDEP",
@@ -14,9 +16,18 @@ __all__ = [
     "RBR",
     "RRR",
     "RRRG",
+    "Consistency",
+    "Cosine",
+    "Energy",
+    "ExpectedGradients",
+    "MaskedAdversary",
     "Method",
     "Objective",
+    "Penalty",
+    "RandR4",
+    "Reward",
     "Term",
+    "as_method",
     "parse_terms",
     "term_params",
     "with_term_params",

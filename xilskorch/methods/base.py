@@ -8,6 +8,10 @@ from ..names import Named
 from ..probe import Needs, Probe
 
 
+def sum_of_squares(values: Tensor) -> Tensor:
+    return values.square().flatten(1).sum(1)
+
+
 class Method(Named, ABC):
     """A function of a probe and masks. A subclass implements `__call__`.
 
@@ -19,12 +23,12 @@ class Method(Named, ABC):
         By default the class's name in snake case.
     feedback : {"masks", "reward_masks"}
         The kind of mask that it takes.
-    default_lam : float
-        The λ of a bare method.
+    default_lam : float or None
+        What λ = "auto" means. A constant suits terms on the logits. With None, λ is calibrated in training.
     """
 
     feedback = "masks"
-    default_lam = 1.0
+    default_lam: float | None = None
 
     @property
     def needs(self) -> Needs:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..probe import Probe
@@ -11,22 +10,36 @@ from .base import Method
 
 
 @dataclass(frozen=True)
-class CE(Method):
-    """Counterexamples: the label still holds when the masked part is refilled.
-
-    −log p_y on a copy that is drawn afresh in each step (Teso and Kersting 2019).
-
-    Parameters
-    ----------
-    refill
-        "swap" for another row's contents, "noise" for the paper's uniform noise, or a callable
-        `(x, masks) -> x`.
-    """
-
+class _OnRefills(Method):
     refill: Refill = "swap"
 
     def __post_init__(self) -> None:
         check_refill(self.refill)
 
+
+class CE(_OnRefills):
+    """Counterexamples: the label still holds when the masked part is refilled.
+
+    −log p_y on a copy that is drawn afresh in each step (Teso and Kersting 2019). `refill` is "swap" for
+    another row's contents, "noise" for the paper's uniform noise, or a callable `(x, masks) -> x`.
+    """
+
+    default_lam = 1.0
+
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        return F.cross_entropy(probe.refilled(self.refill), probe.target, probe.class_weight, reduction="none")
+        return probe.weighted_loss(probe.refilled(self.refill))
+
+
+class Consistency(_OnRefills):
+    """The logits stay the same when the masked part is refilled.
+
+    √(‖d‖² + 1) − 1, where d is the change in the logits, centred over classes. It grows like ‖d‖, so a
+    confident cheat gives no huge gradient, and it is smooth at zero. `refill` is as in `CE`.
+    """
+
+    default_lam = 0.5
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        change = probe.refilled(self.refill) - probe.logits
+        centred = change - change.mean(1, keepdim=True)
+        return (centred.square().sum(1) + 1).sqrt() - 1

@@ -1,5 +1,6 @@
 """The explanation terms of one fit: which rows they see, and what they come to."""
 
+import math
 from dataclasses import replace
 from functools import reduce
 from numbers import Integral
@@ -13,7 +14,11 @@ from torch import Tensor
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..refill import Donors
 from ..rows import Batch, Rows
+from .calibration import Calibration, gradient_norm
+from .compare import Reward
 from .terms import Term, is_auto, parse_terms
+
+_FEEDBACK_ROWS = 32
 
 
 class Objective:
@@ -22,48 +27,69 @@ class Objective:
     def __init__(
         self,
         xil: Any,
-        feedback_batch_size: Any,
         network: Network,
         rows: Rows,
+        *,
+        feedback_batch_size: Any,
+        batch_size: int,
         rng: np.random.Generator,
         class_weight: Tensor | None = None,
     ) -> None:
-        self.class_weight = class_weight
-        self.size = _check_size(feedback_batch_size)
+        self.network, self.rows, self.class_weight = network, rows, class_weight
+        self.size, self.borrows = _rows_per_step(feedback_batch_size, batch_size), is_auto(feedback_batch_size)
         self.donors = Donors(rows, network.prepare, rng)
-        self.network, self.rows = network, rows
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
-        rows = self.rows
-        self.terms = _terms_in_effect(xil, rows)
+        self.terms = _terms_in_effect(xil, self.rows)
+        self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
         self.kinds = sorted({method.feedback for method, _ in self.terms.values()})
-        positions = [rows.annotated[kind] for kind in self.kinds if kind in rows.annotated]
-        self.annotated = reduce(np.union1d, positions, np.zeros(0, int))
-        if len(self.annotated):  # a term that does not suit the module must fail before any training
+        self.annotated = {kind: rows for kind in self.kinds if len(rows := self.rows.annotated[kind])}
+        if self.annotated:  # a term that does not suit the module must fail before any training
             with evaluating(self.network.eager):
-                self.values(self._probe(self.network, self.donors.draw(self.annotated, 2)))
+                self.values(self._probe(self.network, self._draw(2)))
+
+    @property
+    def lams(self) -> dict[str, float]:
+        return {name: self.calibrations[name].lam if lam is None else lam for name, (_, lam) in self.terms.items()}
 
     def as_given(self) -> list[tuple[Any, float]]:
-        return [term.as_given() for term in self.terms.values()]
+        return [Term(self.terms[name].method, lam).as_given() for name, lam in self.lams.items()]
 
     def forward(self, network: Network, batch: Batch) -> tuple[Tensor, Probe | None]:
         """The batch's logits, and a probe of the rows that the terms see, if there are any."""
         training = network.eager.training
-        if training and self.size and len(self.annotated):
+        if training and self.size and self.annotated:
             conditions = Conditions(network)
             with conditions.recording():
                 logits = network(batch)
-            return logits, self._probe(network, self.donors.draw(self.annotated, self.size), conditions)
+            return logits, self._probe(network, self._draw(self.size), conditions)
         if not any((masks := getattr(batch, kind)) is not None and masks.any() for kind in self.kinds):
             return network(batch, eager=False), None
         probe = self._probe(network, batch)
         return probe.logits if training else probe.logits.detach(), probe
 
+    def total(self, loss: Tensor, probe: Probe | None) -> tuple[Tensor, dict[str, float]]:
+        """The prediction loss plus the weighted terms, and each term's value before λ."""
+        values = self.values(probe) if probe else {}
+        own, *others = torch.stack([loss, *values.values()]).tolist()
+        numbers = dict(zip(values, others, strict=True))
+        _require_finite("the prediction loss", own, "Lower lr, or scale X")
+        for name, number in numbers.items():
+            _require_finite(name, number, "Lower its λ or lr, or scale X")
+        if probe and probe.create_graph:
+            self._calibrate(loss, values, numbers)
+        for name, lam in self.lams.items():
+            if name in values:
+                too_large = abs(lam * numbers[name]) > torch.finfo(loss.dtype).max
+                _require_finite(name, math.inf if too_large else 0, f"Lower its λ of {lam:g}")
+                loss = loss + lam * values[name]
+        return loss, numbers
+
     @torch.enable_grad()
     def values(self, probe: Probe) -> dict[str, Tensor]:
-        """Each term's mean over the rows that have its kind of feedback, before λ."""
+        """Each term's mean over the rows that have its kind of feedback."""
         values = {}
         for name, (method, _) in self.terms.items():
             masks = getattr(probe.batch, method.feedback)
@@ -76,10 +102,30 @@ class Objective:
             values[name] = torch.where(marked, per_row, 0).sum() / marked.sum().clamp_min(1)
         return values
 
+    def _calibrate(self, loss: Tensor, values: dict[str, Tensor], numbers: dict[str, float]) -> None:
+        if due := [name for name, calibration in self.calibrations.items() if calibration.is_due]:
+            parameters = [p for p in self.network.eager.parameters() if p.requires_grad]
+            reference = gradient_norm(loss, parameters)
+            for name in due:
+                size = gradient_norm(values[name], parameters)
+                _require_finite(f"the gradient of {name}", size, "Lower lr, or scale X")
+                self.calibrations[name].measure(numbers[name], size, reference)
+        for name, calibration in self.calibrations.items():
+            calibration.step(numbers[name])
+
+    def _draw(self, size: int) -> Batch:
+        """Annotated rows, or any rows if they may borrow masks. Reward masks cannot be borrowed."""
+        pools = [
+            self.donors.everyone if self.borrows and kind == "masks" else rows for kind, rows in self.annotated.items()
+        ]
+        shares = np.array_split(np.arange(size), len(pools))
+        positions = np.concatenate([self.donors.pick(pool, len(s)) for pool, s in zip(pools, shares, strict=True)])
+        batch = self.donors.read(positions)
+        return self.donors.lend(batch) if self.borrows and "masks" in self.annotated else batch
+
     def _probe(self, network: Network, batch: Batch, conditions: Conditions | None = None) -> Probe:
-        blank: dict[str, Any] = {
-            kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in self.kinds if getattr(batch, kind) is None
-        }
+        absent = [kind for kind in self.kinds if getattr(batch, kind) is None]
+        blank: dict[str, Any] = {kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in absent}
         return Probe(
             network,
             replace(batch, **blank),
@@ -92,11 +138,10 @@ class Objective:
 
 
 def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
+    """The terms with a number as λ, or None where it is calibrated."""
     present = rows.annotated
     if is_auto(xil) and "masks" not in present:
-        if "reward_masks" in present:
-            raise ValueError("xil='auto' uses masks, but only reward_masks were given. Pass xil=['hint'].")
-        return {}
+        xil = [Reward("saliency", "energy")] if "reward_masks" in present else []
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
         if method.feedback not in present:
@@ -104,15 +149,20 @@ def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
                 f"{name} needs {method.feedback}, but none were given. Call fit(X, y, {method.feedback}=...), "
                 "or pass xil=[] for plain training."
             )
-    return {
-        name: Term(method, float(method.default_lam if lam == "auto" else lam)) for name, (method, lam) in terms.items()
-    }
+    return {name: Term(m, m.default_lam if lam == "auto" else float(lam)) for name, (m, lam) in terms.items()}
 
 
-def _check_size(size: Any) -> int | None:
+def _rows_per_step(size: Any, batch_size: int) -> int | None:
     """The number of rows to draw in each step, or None for those of the batch."""
-    if isinstance(size, str) and size in ("auto", "all"):
+    if is_auto(size):
+        return min(max(_FEEDBACK_ROWS, batch_size // 8), batch_size)
+    if isinstance(size, str) and size == "all":
         return None
     if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 1:
         raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
     return int(size)
+
+
+def _require_finite(name: str, number: float, remedy: str) -> None:
+    if not math.isfinite(number):
+        raise FloatingPointError(f"Training stopped because {name} became {number}. {remedy}.")

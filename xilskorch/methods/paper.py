@@ -7,11 +7,7 @@ from torch import Tensor
 
 from ..explainers import GradCAM, InputGradient
 from ..probe import Needs, Probe, normalise
-from .base import Method
-
-
-def sum_of_squares(values: Tensor) -> Tensor:
-    return values.square().flatten(1).sum(1)
+from .base import Method, sum_of_squares
 
 
 @dataclass(frozen=True)
@@ -20,8 +16,6 @@ class RRR(Method):
 
     Σ (M ⊙ g)² with g = ∂(Σ_k log p_k)/∂x (Ross et al. 2017).
     """
-
-    default_lam = 1000.0
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         return sum_of_squares(masks * InputGradient()(probe))
@@ -58,8 +52,6 @@ class RBR(Method):
     Σ (M ⊙ f ⊙ g)² with f = ∂/∂x Σ_θ ∂ℓ/∂θ, which takes the Hessian as the identity (Shao et al. 2021).
     """
 
-    default_lam = 391.0
-
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         parameters = [p for p in probe.network.eager.parameters() if p.requires_grad]
         slopes = torch.autograd.grad(probe.loss.sum(), parameters, create_graph=True, allow_unused=True)
@@ -73,8 +65,6 @@ class CDEP(Method):
 
     The mean over classes of sigmoid(β_k − γ_k), where β + γ is the logit (Rieger et al. 2020).
     """
-
-    default_lam = 100.0
 
     @property
     def needs(self) -> Needs:
@@ -93,7 +83,6 @@ class HINT(_OnGradCAM):
     """
 
     feedback = "reward_masks"
-    default_lam = 10.0
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         cam = normalise(GradCAM(self.layer).cells(probe, probe.target))

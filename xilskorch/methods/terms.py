@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
+from ..explainers import EXPLAINERS, Explainer
 from ..names import canonical, look_up, unknown
-from . import counterfactual, paper  # noqa: F401  (they fill the catalogue)
+from . import counterfactual, neighbourhood, paper  # noqa: F401  (they fill the catalogue)
 from .base import Method
+from .compare import Penalty, Reward
 
-METHODS = Method.catalogue()
-AUTO = ("rrr",)
+METHODS = {name: cls for name, cls in Method.catalogue().items() if cls not in (Penalty, Reward)}
+AUTO = ("consistency", "ce")
 _FORM = "xil must be 'auto' or a list of terms such as ['rrr', ('rrr_g', 1.0)]"
 
 
@@ -21,8 +23,8 @@ class Term(NamedTuple):
 
     def as_given(self) -> tuple[str | Method, Any]:
         """The pair as a user would write it, with a name where that says it all."""
-        plain = METHODS.get(self.method.name) is type(self.method) and self.method == type(self.method)()
-        return self.method.name if plain else self.method, self.lam
+        name = self.method.name
+        return name if name in METHODS | EXPLAINERS and self.method == as_method(name) else self.method, self.lam
 
 
 def is_auto(value: Any) -> bool:
@@ -35,7 +37,7 @@ def parse_terms(xil: Any) -> dict[str, Term]:
         xil = AUTO
     elif isinstance(xil, Mapping):
         xil = list(xil.items())
-    elif isinstance(xil, str | Method) or _is_pair(xil):
+    elif isinstance(xil, str | Method | Explainer) or _is_pair(xil):
         xil = [xil]
     if not isinstance(xil, list | tuple):
         raise TypeError(f"{_FORM}, but got {xil!r}. Plain training is xil=[].")
@@ -74,17 +76,22 @@ def with_term_params(xil: Any, params: Mapping[str, Any]) -> list[tuple[str | Me
     return [term.as_given() for term in terms.values()]
 
 
+def as_method(method: Any) -> Any:
+    """The object that a name or a class stands for. An explainer stands for its penalty."""
+    if isinstance(method, str):
+        method = look_up("method", method, METHODS | EXPLAINERS) if canonical(method) != "ig" else Penalty(method)
+    if isinstance(method, type) and issubclass(method, Method | Explainer):
+        method = method()
+    return Penalty(method) if isinstance(method, Explainer) else method
+
+
 def _is_pair(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and (isinstance(value[1], Real) or is_auto(value[1]))
 
 
 def _parse_term(term: Any) -> Term:
     method, lam = term if isinstance(term, list | tuple) and len(term) == 2 else (term, "auto")
-    if isinstance(method, str):
-        method = look_up("method", method, METHODS)
-    if isinstance(method, type) and issubclass(method, Method):
-        method = method()
-    if not isinstance(method, Method):
+    if not isinstance(method := as_method(method), Method):
         raise TypeError(f"{_FORM}, but {term!r} is neither a method nor a (method, λ) pair.")
     return Term(method, _check_lam(lam, method.name))
 

@@ -33,6 +33,7 @@ class Network:
     module: nn.Module
     traits: Traits
     arguments: dict[str, Any] = field(default_factory=dict)  # further keywords for `forward`
+    blind: bool = False  # whether probes hold the masked features at zero, which gives wr's floor
 
     def __post_init__(self) -> None:
         # A compiled graph has no second derivative, and hides its layers from hooks.

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..names import unknown
-from ..refill import Donors, Refill
+from ..refill import Donors, Refill, sized_like
 from ..rows import Batch
 from .decomposition import Decomposition
 from .interceptor import CONVOLUTIONS, Interceptor
@@ -69,7 +69,7 @@ class Probe:
         inputs: Tensor | None = None,
     ) -> None:
         self.network, self.batch, self.needs = network, batch, needs or Needs()
-        self.create_graph, self.donors, self.class_weight = create_graph, donors, class_weight
+        self.create_graph, self._donors, self.class_weight = create_graph, donors, class_weight
         self.conditions = conditions or Conditions(network)
         self._inputs: Tensor | None = None
         self._layers: dict[str | None, Tensor] = {}
@@ -95,6 +95,13 @@ class Probe:
                 "no input to explain. Pass X as floats if it holds values, or use ce, which needs no gradient."
             )
         return self._inputs
+
+    @property
+    def donors(self) -> Donors:
+        """The training rows, to draw refills and baselines from."""
+        if self._donors is None:
+            raise ValueError("A probe has rows to draw from in training only.")
+        return self._donors
 
     @cached_property
     def layout(self) -> Layout:
@@ -129,6 +136,20 @@ class Probe:
                 "plain Python: TorchScript hides its operations."
             )
         return self._masked_part
+
+    def weighted_loss(self, logits: Tensor) -> Tensor:
+        """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
+        loss = F.cross_entropy(logits, self.target, self.class_weight, reduction="none")
+        return loss if self.batch.covered is None else loss * ~self.batch.covered
+
+    def inputs_of(self, batch: Batch) -> Tensor:
+        """What `inputs` would be for other rows."""
+        x, embedding = sized_like(batch.x, self.batch.x), self.network.traits.embedding
+        return x if embedding is None else self.network.eager.get_submodule(embedding)(x)
+
+    def uniform(self, shape: tuple[int, ...]) -> Tensor:
+        """Random numbers in [0, 1) from the terms' own generator."""
+        return self.donors.uniform(shape).to(self.inputs)
 
     def logit(self, target: Tensor) -> Tensor:
         """Each row's logit for its class in `target`."""
@@ -165,7 +186,7 @@ class Probe:
     def at(self, inputs: Tensor) -> "Probe":
         """A probe of the same rows at other `inputs`, with the same dropout and batch statistics."""
         shared: dict[str, Any] = {"create_graph": self.create_graph, "conditions": self.conditions}
-        return Probe(self.network, self.batch, donors=self.donors, inputs=inputs, **shared)
+        return Probe(self.network, self.batch, donors=self._donors, inputs=inputs, **shared)
 
     def logits_at(self, inputs: Tensor, rows: Tensor | None = None) -> Tensor:
         """Like `at`, for the logits alone. `rows` says which row of the batch each input stands for."""
@@ -176,8 +197,6 @@ class Probe:
         """The logits after the masked part of each row is refilled. Terms share one draw per step."""
 
         def run() -> Tensor:
-            if self.donors is None:
-                raise ValueError("Refills need rows to draw from, which a probe has in training only.")
             batch = replace(self.batch, x=self.donors.refill(self.batch, how))
             with self.conditions.replaying():
                 return self.network(batch)
@@ -193,10 +212,17 @@ class Probe:
     def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor]) -> Tensor:
         """The logits, with the differentiable input passed through `swap`."""
         traits = self.network.traits
+
+        def enter(own: Tensor) -> Tensor:
+            inputs = swap(own)
+            if self.network.blind and batch.masks is not None:
+                return inputs * (1 - self.layout.weights(batch.masks))
+            return inputs
+
         if traits.embedding is None:
-            return self.network(batch if traits.takes_ids else replace(batch, x=swap(batch.x)))
+            return self.network(batch if traits.takes_ids else replace(batch, x=enter(batch.x)))
         table = self.network.eager.get_submodule(traits.embedding)
-        with table.register_forward_hook(lambda _, args, output: swap(output).clone()):
+        with table.register_forward_hook(lambda _, args, output: enter(output).clone()):
             return self.network(batch)
 
     def _enter(self, inputs: Tensor, parts: Decomposition | None) -> Tensor:

@@ -1,0 +1,43 @@
+"""Revising a trained, confounded DecoyFMNIST network with ten annotated rows, drawn at random."""
+
+import numpy as np
+from common import arguments, report
+from scipy.ndimage import binary_dilation
+from tasks import TASKS
+
+from xilskorch import XILClassifier, reliance_score
+from xilskorch.explainers import EXPLAINERS
+from xilskorch.methods import METHODS
+
+NAMES = [*METHODS, *(name for name, cls in EXPLAINERS.items() if cls.trainable and name != "input_gradient")]
+
+options, records = arguments(__doc__, ["auto", "bare"]), []
+for seed in options.seeds:
+    data = TASKS["a255"].data(seed)
+    (X, y, all_masks), valid = data["train"], data["valid"]
+    cheat = TASKS["a255"].net(seed, xil=[]).fit(X, y)
+    annotated = (np.arange(len(y)) < 10)[:, None, None, None]  # the rows are in random order
+    masks, rewards = all_masks & annotated, (X > 1) & ~all_masks & annotated
+    print(f"seed {seed}: the ten masks cover {masks.any(0).sum() // 16} of the 4 corners", flush=True)
+
+    def record(setting, net, seed=seed, data=data, valid=valid):
+        accuracy, reliance = net.score(*data[options.judged_on][:2]), reliance_score(net, valid.X, valid.masks)
+        records.append({"setting": setting, "seed": seed, "accuracy": accuracy, "reliance": reliance})
+        print(f"  {setting}: {accuracy:.1%}", flush=True)
+
+    def revision(cheat=cheat, seed=seed, **params):
+        return XILClassifier(cheat.module_, batch_size=256, random_state=seed, verbose=0, **params)
+
+    record("before", cheat)
+    if "auto" in options.parts:
+        net = revision(max_epochs=3).fit(X, y, masks)
+        record("auto, 3 epochs", net)
+        record("auto, 6 epochs", net.partial_fit(X, y, masks=masks))
+        wide = binary_dilation(masks, np.ones((1, 1, 5, 5), bool))
+        record("auto, 3 epochs, masks two pixels too wide", revision(max_epochs=3).fit(X, y, wide))
+    for name in NAMES if "bare" in options.parts else ():
+        # Integrated gradients cost fifty passes a step.
+        rows = slice(256 * (15 if name == "integrated_gradients" else 75))
+        net = revision(xil=[name], max_epochs=1).fit(X[rows], y[rows], masks[rows], rewards[rows])
+        record(f"{name}, {rows.stop // 256} steps", net)
+report(records, "setting")

@@ -1,0 +1,29 @@
+"""The shortcut suite: plain training, xil="auto" and the ceiling, which is the same training without the shortcut."""
+
+import numpy as np
+from common import arguments, report
+from sklearn.metrics import get_scorer, recall_score
+from tasks import TASKS
+
+from xilskorch import counterfactual_score, reliance_score
+
+MODELS = {"plain": ("train", []), "auto": ("train", "auto"), "ceiling": ("fair_train", [])}
+
+options = arguments(__doc__, TASKS)
+for name in options.parts:
+    task, records = TASKS[name], []
+    for seed in options.seeds:
+        data = task.data(seed)
+        valid, judged = data["valid"], data[options.judged_on]
+        for model, (part, xil) in MODELS.items():
+            net = task.net(seed, xil=xil).fit(*data[part])
+            scores = {
+                "score": get_scorer(task.scoring)(net, judged.X, judged.y),
+                "worst class": recall_score(judged.y, net.predict(judged.X), average=None).min(),
+                "counterfactual": counterfactual_score(net, *valid, task.scoring),
+                "reliance": reliance_score(net, valid.X, valid.masks),
+            }
+            records.append({"model": model, "seed": seed, **scores})
+    plain, auto, ceiling = (np.mean([r["score"] for r in records if r["model"] == model]) for model in MODELS)
+    print(f"{name}: {task.title}. auto closes {(auto - plain) / (ceiling - plain):.1%} of the gap.")
+    report(records, "model")

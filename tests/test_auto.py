@@ -1,0 +1,127 @@
+"""What "auto" means for the terms, λ, the rows that they see and the learning rate."""
+
+import numpy as np
+import pytest
+import torch
+from networks import Then, cnn, mlp, noisy_cnn, quiet
+from steps import one_step
+from torch import nn
+
+from xilskorch import Method, Penalty, Reward, reliance_score
+from xilskorch.learning_rate import structure
+from xilskorch.methods.calibration import PULL
+from xilskorch.models import MLP, ConvNet
+
+
+def test_the_terms_follow_the_feedback(images):
+    X, y, masks, rewards = images
+    net = quiet(cnn())
+    assert net.fit(X, y).xil_ == []
+    assert net.fit(X, y, masks, rewards).xil_ == [("consistency", 0.5), ("ce", 1)]
+    ((method, lam),) = net.fit(X, y, reward_masks=rewards).xil_
+    assert (method, lam > 0) == (Reward("saliency", "energy"), True)
+
+
+@pytest.mark.parametrize("method", ["rrr", "rbr", "rrr_g", "hint", "cdep", Penalty("saliency", "cosine")])
+def test_a_calibrated_term_pulls_with_its_share_of_the_losss_gradient(method, images):
+    module = cnn().double()
+    plain, total = (one_step(module, xil, *images)[1] for xil in ([], [method]))
+    assert (total - plain).norm() == pytest.approx(PULL * plain.norm())
+
+
+def test_calibration_does_not_care_about_the_inputs_scale(images):
+    X, y, masks, _ = images
+    module = cnn().double()
+    small = quiet(module, xil=["rrr"], batch_size=4).fit(X, y, masks)
+    large = quiet(nn.Sequential(Then(nn.Identity(), lambda x: x / 255), module), xil=["rrr"], batch_size=4)
+    large.fit(255 * X, y, masks)
+    assert large.xil_[0][1] == pytest.approx(255**2 * small.xil_[0][1], rel=1e-4)
+    np.testing.assert_allclose(large.predict_proba(255 * X), small.predict_proba(X), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("batch_size", "expected"), [(8, 8), (64, 32), (400, 50)])
+def test_any_row_is_drawn_and_borrows_a_mask(batch_size, expected):
+    sizes, values = set(), set()
+
+    class Watch(Method):
+        def __call__(self, probe, masks):
+            assert masks.tolist() == [[0, 1]] * len(masks)
+            assert (probe.inputs[:, 1] == 7).all()
+            sizes.update([len(masks)] * probe.create_graph)
+            values.update(probe.inputs[:, 0].tolist())
+            return probe.loss
+
+    X, masks = np.arange(400.0)[:, None].repeat(2, 1), np.zeros((400, 2), bool)
+    masks[7, 1] = True
+    quiet(MLP, xil=[(Watch(), 1)], batch_size=batch_size).fit(X, np.arange(400) % 2, masks)
+    assert sizes == {expected}
+    assert len(values) > 50
+
+
+@pytest.mark.parametrize("subjects_move", [False, True])
+def test_a_borrowed_background_gives_a_counterexample_only_if_it_spares_the_subject(subjects_move, images):
+    X, y, masks, _ = images
+    masks[:] = False
+    masks[0, :, :6] = True
+    masks[1] = masks[0, :, ::-1] if subjects_move else masks[0]
+    module = nn.Sequential(nn.Flatten(), nn.Linear(200, 3))
+    for parameter in module.parameters():
+        nn.init.zeros_(parameter)
+    net = quiet(module, xil=["ce"], lr=0, max_epochs=30).fit(X, y, masks)
+    counted = np.mean(net.history[:, "ce"]) / np.log(3)
+    assert counted == pytest.approx(2 / 12 if subjects_move else 1, abs=0.05)
+
+
+def test_reward_masks_are_drawn_however_few(images):
+    X, y, masks, rewards = images
+    rewards[1:] = False
+    net = quiet(noisy_cnn(), xil=["rrr", "hint"], batch_size=2).fit(X, y, masks, rewards)
+    assert min(net.history[-1, "batches", :, "hint"]) > 0
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_three_annotations_remove_a_leaked_column_from_a_trained_model(scale, table):
+    X, y, masks = table
+    X = X * scale
+    few = masks & (np.arange(120) < 3)[:, None]
+    net = quiet(MLP, max_epochs=20, batch_size=16).fit(X, y)
+    assert reliance_score(net, X, masks) > 0.4
+    assert reliance_score(net.partial_fit(X, y, masks=few), X, masks) < 0.15
+
+
+@pytest.mark.parametrize("xil", ["auto", ["rrr"]])
+def test_a_trained_cheat_is_revised_not_destroyed(xil, cheater, digits):
+    train, test = digits
+    net = quiet(cheater.module_, xil=xil, max_epochs=8, batch_size=64).fit(train.X, train.y, train.masks)
+    assert net.lr_ == 1e-3
+    assert net.score(test.X, test.y) > (0.95 if xil == "auto" else cheater.score(test.X, test.y) + 0.1)
+
+
+def delicate(structured):
+    """A deep network with small weights, whose features a step of 1e-3 scrambles."""
+    layers = [nn.Linear(5, 64)]
+    for _ in range(6):
+        layers += [nn.Linear(64, 64, bias=False), nn.BatchNorm1d(64), nn.ReLU()]
+        layers[-3].weight.data = 0.005 * (torch.randn(64, 64) + structured * torch.randn(64, 4) @ torch.randn(4, 64))
+    return nn.Sequential(*layers, nn.Linear(64, 2))
+
+
+def test_the_rate_drops_only_where_a_step_would_damage_learned_weights(table):
+    X, y, _ = table
+    assert quiet(delicate(structured=False)).fit(X, y).lr_ == 1e-3
+    net = quiet(delicate(structured=True), optimizer__param_groups=[("19.*", {"lr": 1e-3})]).fit(X, y)
+    assert net.lr_ < 1e-3
+    assert [group["lr"] for group in net.optimizer_.param_groups] == [1e-3, net.lr_]
+    assert quiet(delicate(structured=True), lr=0.01).fit(X, y).optimizer_.param_groups[0]["lr"] == 0.01
+
+
+@pytest.mark.parametrize(
+    "init", [nn.init.kaiming_normal_, nn.init.xavier_uniform_, nn.init.orthogonal_, nn.init.zeros_]
+)
+def test_random_weights_have_no_structure(init):
+    conv_net = ConvNet()
+    conv_net(torch.zeros(1, 1, 28, 28))
+    for module in (conv_net, mlp(), delicate(structured=False)):
+        for weight in module.parameters():
+            init(weight) if weight.ndim > 1 else None
+        assert structure(module) < 1.1

@@ -1,0 +1,105 @@
+"""Every measure of one model in one table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .explainers import as_explainer
+from .inspection import Subject, examining
+from .labels import encode
+from .metrics import annotated_rows, counterfactual_answers, probabilities, refilled_answers, wrong_reason_of
+from .refill import Refill
+from .rows import labelled
+
+_RESAMPLES = 1000
+
+
+def audit(
+    net: Any,
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    explainers: Sequence[Any] | None = None,
+    *,
+    wr_rows: int = 200,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """Does a model use the masked features? All measures, each with a 95 % bootstrap interval over rows.
+
+    Parameters
+    ----------
+    net
+        As in `explain`: it may be a bare module that was trained elsewhere.
+    explainers
+        Those to report wr for. By default the paper's four, without Grad-CAM if there is no convolution.
+    wr_rows
+        wr is computed on at most this many annotated rows, drawn at random.
+    refill, n_refills, random_state
+        As in `reliance_score`.
+
+    Returns
+    -------
+    table : DataFrame
+        One row per measure, with its `value`, the interval's `low` and `high`, and the number of `rows`. A wr
+        also has its count of `blank` maps and its `floor`: the wr of the same network with the masked features
+        held at zero, where it cannot use them.
+    """
+    rng = np.random.default_rng(random_state)
+    with examining(net, X, y, masks) as subject:
+        if explainers is None:
+            has_grid = subject.network.traits.last_convolution is not None
+            explainers = ["input_gradient", *["grad_cam"] * has_grid, "integrated_gradients", "lime"]
+        chosen = [as_explainer(e) for e in ([explainers] if isinstance(explainers, str) else explainers)]
+        labels, annotated = labelled(subject.rows), annotated_rows(subject)
+        target = encode(labels, subject.classes(labels))
+        right = probabilities(subject, np.arange(len(target))).argmax(1) == target
+        before, after = refilled_answers(subject, annotated, refill, n_refills, random_state)
+        positions, counterfactual = counterfactual_answers(subject, after, random_state)
+        table = {
+            "accuracy": _mean(right, rng),
+            "worst_class_accuracy": _worst_class(right, target, rng),
+            "counterfactual_accuracy": _mean((counterfactual.argmax(2) == target[positions]).mean(0), rng),
+            "reliance": _mean((after.argmax(2) != before.argmax(1)).mean(0), rng),
+        }
+        explained = np.sort(rng.permutation(annotated)[:wr_rows])
+        for explainer in chosen:
+            result, floor = (wrong_reason_of(s, explainer, explained) for s in (subject, _blinded(subject)))
+            # A network that cannot see the masked features may well have nothing but blank maps.
+            extra = {"floor": floor.score if len(floor.per_row) else 0.0, "blank": result.n_blank}
+            table[f"wr_{explainer.name}"] = _mean(result.per_row, rng) | {"value": result.score} | extra
+    columns = ["value", "low", "high", "floor", "rows", "blank"]
+    frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)
+    return frame.astype({"rows": int, "blank": "Int64"}).rename_axis("measure")
+
+
+def _blinded(subject: Subject) -> Subject:
+    return replace(subject, network=replace(subject.network, blind=True))
+
+
+def _mean(values: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+    if not len(values):
+        return {"rows": 0}
+    return _with_interval(values.mean(), _resampled_means(values, rng), len(values))
+
+
+def _worst_class(right: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
+    """Each class is resampled by itself. `rows` counts those of the worst."""
+    classes = [right[target == label] for label in np.unique(target)]
+    worst = min(classes, key=np.mean)
+    return _with_interval(worst.mean(), np.min([_resampled_means(c, rng) for c in classes], axis=0), len(worst))
+
+
+def _resampled_means(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The bootstrap, by how often each distinct value is drawn, which costs nothing per row."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return rng.multinomial(len(values), counts / len(values), _RESAMPLES) @ distinct.astype(float) / len(values)
+
+
+def _with_interval(value: float, resampled: np.ndarray, n_rows: int) -> dict[str, float]:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return {"value": float(value), "low": low, "high": high, "rows": n_rows}

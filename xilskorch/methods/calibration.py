@@ -1,0 +1,46 @@
+"""λ = "auto" for terms whose size depends on the input's scale, the mask and the state of training."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+PULL = 0.5
+_EVERY = 10
+_MEMORY = 0.7
+_VANISHED = 1e-8
+
+
+class Calibration:
+    """Keeps one term's gradient at the share `PULL` of the prediction loss's, so it can never overpower it.
+
+    Both gradients are measured in the first steps and then in every tenth. In between, λ moves against the
+    term's value: a term's gradient follows its value so closely that their ratio hardly changes.
+    """
+
+    def __init__(self) -> None:
+        self.lam = self.peak = 0.0
+        self.steps = 0
+        self.budget: float | None = None  # the value that λ · term is held at
+
+    @property
+    def is_due(self) -> bool:
+        return self.budget is None or self.steps < 3 or self.steps % _EVERY == 0
+
+    def measure(self, value: float, own_gradient: float, reference_gradient: float) -> None:
+        if value and own_gradient:
+            budget = PULL * reference_gradient * abs(value) / own_gradient
+            # A geometric mean, which one wild step cannot drag far.
+            self.budget = budget if not self.budget else self.budget**_MEMORY * budget ** (1 - _MEMORY)
+
+    def step(self, value: float) -> None:
+        self.steps += 1
+        self.peak = max(self.peak, abs(value))
+        if self.budget is not None and value:
+            # λ stops growing once the term has all but vanished.
+            self.lam = self.budget / (abs(value) + _VANISHED * self.peak + 1e-20)
+
+
+def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> float:
+    gradients = torch.autograd.grad(value, parameters, retain_graph=True, allow_unused=True)
+    return float(nn.utils.get_total_norm([gradient.double() for gradient in gradients if gradient is not None]))

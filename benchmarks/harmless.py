@@ -17,14 +17,18 @@ def random_patch(X, labels, rng):
     return X, boxes(rng.integers(25, size=(len(X), 2)))
 
 
-NETWORKS = {"plain": ConvNet, "batch_norm": with_batch_norm}
+SETTINGS = {
+    "default": (ConvNet, {"callbacks": None}),
+    "batch_norm": (with_batch_norm, {"callbacks": None}),
+    "two_epochs": (ConvNet, {"max_epochs": 2, "batch_size": 256}),
+}
 
-options, records = arguments(__doc__, NETWORKS), []
+options, records = arguments(__doc__, SETTINGS), []
 for name in options.parts:
-    task = Task(name, FASHION, random_patch, NETWORKS[name], {"max_epochs": 2, "batch_size": 256})
+    task = Task(name, FASHION, random_patch, *SETTINGS[name])
     for seed in options.seeds:
         data = task.data(seed)
         for xil in ([], "auto"):
             accuracy = task.net(seed, xil=xil).fit(*data["train"]).score(*data[options.judged_on][:2])
-            records.append({"network": name, "xil": str(xil), "seed": seed, "accuracy": accuracy})
-report(records, "network", "xil")
+            records.append({"setting": name, "xil": str(xil), "seed": seed, "accuracy": accuracy})
+report(records, "setting", "xil")

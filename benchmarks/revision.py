@@ -8,6 +8,7 @@ from tasks import TASKS
 from xilskorch import XILClassifier, reliance_score
 from xilskorch.explainers import EXPLAINERS
 from xilskorch.methods import METHODS
+from xilskorch.models import ConvNet
 
 NAMES = [*METHODS, *(name for name, cls in EXPLAINERS.items() if cls.trainable and name != "input_gradient")]
 
@@ -15,7 +16,7 @@ options, records = arguments(__doc__, ["auto", "bare"]), []
 for seed in options.seeds:
     data = TASKS["a255"].data(seed)
     (X, y, all_masks), valid = data["train"], data["valid"]
-    cheat = TASKS["a255"].net(seed, xil=[]).fit(X, y)
+    cheat = XILClassifier(ConvNet, max_epochs=3, batch_size=256, random_state=seed, verbose=0).fit(X, y)
     annotated = (np.arange(len(y)) < 10)[:, None, None, None]  # the rows are in random order
     masks, rewards = all_masks & annotated, (X > 1) & ~all_masks & annotated
     print(f"seed {seed}: the ten masks cover {masks.any(0).sum() // 16} of the 4 corners", flush=True)

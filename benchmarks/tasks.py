@@ -188,10 +188,10 @@ def ruler(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
 
 
 FASHION = partial(bundled, "decoy_fashion_mnist")
-PAPERS = {"max_epochs": 3, "batch_size": 256, "callbacks": None}
+SHORT = {"max_epochs": 4, "batch_size": 256, "lr": 2e-3}
 TASKS = {
-    "a255": Task("DecoyFMNIST, 0 to 255, `ConvNet`", FASHION, grey_corner, ConvNet, PAPERS),
-    "a1": Task("DecoyFMNIST, 0 to 1, `ConvNet`", FASHION, partial(grey_corner, top=1), ConvNet, PAPERS),
+    "a255": Task("DecoyFMNIST, 0 to 255, `ConvNet`", FASHION, grey_corner, ConvNet, SHORT),
+    "a1": Task("DecoyFMNIST, 0 to 1, `ConvNet`", FASHION, partial(grey_corner, top=1), ConvNet, SHORT),
     "b": Task(
         "DecoyMNIST, 784-512-10 `MLP`",
         partial(bundled, "decoy_mnist"),

@@ -17,7 +17,7 @@ _RIGHT, _WRONG, _MASK = "#1a7f37", "#cf222e", "#00b7c3"
 def compare_runs(panels: Sequence[Panel]) -> Figure:
     """One block per run: inputs with the prediction, above their maps. Masks are outlined."""
     _, first, _, first_maps = panels[0]
-    across = min(len(panels), 2)
+    across = 3 if len(panels) % 3 == 0 else min(len(panels), 2)
     down = -(-len(panels) // across)
     width, height = len(first) * _CELL_INCHES + 0.5, (len(first_maps) + 1) * _CELL_INCHES + 0.6
     figure = Figure(figsize=(across * width, down * height), layout="constrained")

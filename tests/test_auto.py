@@ -39,8 +39,10 @@ def test_calibration_does_not_care_about_the_inputs_scale(images):
     np.testing.assert_allclose(large.predict_proba(255 * X), small.predict_proba(X), rtol=1e-4)
 
 
-@pytest.mark.parametrize(("batch_size", "expected"), [(8, 8), (64, 32), (400, 50)])
-def test_any_row_is_drawn_and_borrows_a_mask(batch_size, expected):
+@pytest.mark.parametrize(
+    ("batch_size", "others", "expected"), [(8, [], 4), (64, [], 16), (400, [], 25), (64, ["ce"], 32), (400, ["ce"], 50)]
+)
+def test_any_row_is_drawn_and_borrows_a_mask(batch_size, others, expected):
     sizes, values = set(), set()
 
     class Watch(Method):
@@ -53,9 +55,9 @@ def test_any_row_is_drawn_and_borrows_a_mask(batch_size, expected):
 
     X, masks = np.arange(400.0)[:, None].repeat(2, 1), np.zeros((400, 2), bool)
     masks[7, 1] = True
-    quiet(MLP, xil=[(Watch(), 1)], batch_size=batch_size).fit(X, np.arange(400) % 2, masks)
+    quiet(MLP, xil=[(Watch(), 1), *others], batch_size=batch_size).fit(X, np.arange(400) % 2, masks)
     assert sizes == {expected}
-    assert len(values) > 50
+    assert len(values) > 30
 
 
 @pytest.mark.parametrize("subjects_move", [False, True])

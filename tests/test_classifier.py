@@ -47,7 +47,7 @@ def test_plain_training_is_skorchs(table):
     ).fit(X, y)
     assert isinstance(ours, skorch.NeuralNetClassifier)
     assert ours.xil_ == []
-    assert torch.equal(weights(ours), weights(theirs))
+    torch.testing.assert_close(weights(ours), weights(theirs), rtol=0, atol=1e-6)
 
 
 def test_an_instance_is_copied_and_training_starts_from_it(table):

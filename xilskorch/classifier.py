@@ -28,16 +28,18 @@ class XILClassifier(Estimator):
         `[]` is plain training, and "auto" the recommended combination for the feedback that is given.
     feedback_batch_size : "auto", "all" or int
         The rows that the terms see in a step: the annotated rows of the batch ("all"), or that many annotated
-        rows from the whole training set. "auto" draws 32 of any rows, and lends masks to those without.
+        rows from the whole training set. "auto" draws a few of any rows, and lends masks to those without.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
     random_state : int, RandomState or None
         Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
+    mixed_precision : bool
+        Whether training steps run under bfloat16 autocast. Weights, predictions and explanations keep their precision.
     lr : "auto" or float
         "auto" is 1e-3, or less if a step that large would damage a pretrained module. `lr_` holds the choice.
     **kwargs
         skorch's parameters. The defaults that differ are cross-entropy on logits, Adam, shuffling and no
-        validation split.
+        validation split. `device` may be "auto".
 
     Attributes
     ----------
@@ -72,6 +74,7 @@ class XILClassifier(Estimator):
         feedback_batch_size: int | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Any = None,
+        mixed_precision: bool = False,
         criterion: Any = nn.CrossEntropyLoss,
         optimizer: Any = torch.optim.Adam,
         lr: float | str = "auto",
@@ -84,6 +87,7 @@ class XILClassifier(Estimator):
         self.feedback_batch_size = feedback_batch_size
         self.class_weight = class_weight
         self.random_state = random_state
+        self.mixed_precision = mixed_precision
 
     def fit(
         self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, xil: Any = None, **fit_params: Any

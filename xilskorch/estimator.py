@@ -12,17 +12,18 @@ import skorch.dataset
 import torch
 from sklearn.utils import Tags, check_random_state, compute_class_weight
 from sklearn.utils.validation import validate_data
-from skorch import NeuralNetClassifier
 from skorch.callbacks import InputShapeSetter
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from .devices import OnAnyDevice, resolve
 from .feedback import WithMasks
 from .labels import encode, resolve_classes
 from .learning_rate import RATES, TRIAL_ROWS, safe_rate
+from .memory import reusing_memory
 from .models import SelfSizing
 from .names import unknown
-from .probe import Network, uncompiled
+from .probe import Network, tuned, uncompiled
 from .randomness import child_seed, seeded
 from .rows import Batch, Rows, as_rows, labelled
 
@@ -32,11 +33,12 @@ class Parts(NamedTuple):
     valid: Rows | None
 
 
-class Estimator(NeuralNetClassifier):
+class Estimator(OnAnyDevice):
     """The part of `XILClassifier` that has nothing to do with explanations."""
 
     class_weight: Any
     random_state: Any
+    mixed_precision: bool
     virtual_params_: dict[str, Any]
     fitted_attributes: tuple[str, ...] = (
         *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
@@ -52,7 +54,7 @@ class Estimator(NeuralNetClassifier):
         return super().initialize()
 
     def initialize_module(self) -> Self:
-        with seeded(getattr(self, "seed_", None), self.device):
+        with seeded(getattr(self, "seed_", None), resolve(self.device)):
             self.module_ = self._own_instance("module")
         for learned in ("traits_", "lr_"):
             self.__dict__.pop(learned, None)
@@ -76,6 +78,8 @@ class Estimator(NeuralNetClassifier):
 
     def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> tuple[Any, dict[str, Any]]:
         args, kwargs = super().get_params_for_optimizer(prefix, named_parameters)
+        if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) and _can_fuse(args[0], kwargs):
+            kwargs = kwargs | {"fused": True}
         if kwargs["lr"] != "auto":
             return args, kwargs
         groups = [group | {"auto_lr": "lr" not in group} for group in args[0]]
@@ -163,10 +167,10 @@ class Estimator(NeuralNetClassifier):
 
     def _fit_rows(self, X: Any, y: Any, feedback: Mapping[str, Any], classes: Any, **fit_params: Any) -> None:
         """Everything that `partial_fit` does."""
-        with self._all_or_nothing():
+        with self._all_or_nothing(), reusing_memory():
             if not self.initialized_:
                 self.initialize()
-            with seeded(child_seed(self.seed_, len(self.history)), self.device):
+            with seeded(child_seed(self.seed_, len(self.history)), resolve(self.device)):
                 for _, callback in self.callbacks_:
                     if isinstance(callback, InputShapeSetter):  # the trial pass needs the final module
                         callback.on_train_begin(self, X, y)
@@ -198,7 +202,7 @@ class Estimator(NeuralNetClassifier):
                 raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
         if isinstance(module, SelfSizing):
             module.size_for(len(np.unique(labels) if known is None else known))
-        self.traits_ = Network.inspect(module, rows.head(), arguments).traits
+        self.traits_ = tuned(Network.inspect(module, rows.head(), arguments), rows, training=True).traits
         self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
         self.input_key_ = rows.key
         if rows.key is None and not hasattr(self, "n_features_in_"):
@@ -211,7 +215,7 @@ class Estimator(NeuralNetClassifier):
         """Set up what depends on the training rows."""
         self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
         if not hasattr(self, "lr_") and self.lr == "auto":
-            with seeded(0, self.device):
+            with seeded(0, resolve(self.device)):
                 rows = np.random.permutation(len(train))[:TRIAL_ROWS]
                 self.lr_ = safe_rate(self._network(arguments=arguments), train.batch(rows))
             for group in self.optimizer_.param_groups:
@@ -232,7 +236,7 @@ class Estimator(NeuralNetClassifier):
         weights /= weights[encode(labels, self.classes_)].mean()
         network = self._network()
         criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
-        return criterion.weight
+        return criterion.weight.cpu()
 
     def _train(self, parts: Parts, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self.stopped_by_callback_ = False
@@ -296,7 +300,7 @@ class Estimator(NeuralNetClassifier):
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
         if batch is not None and not hasattr(self, "traits_"):  # initialised and loaded, but never fitted
             self.traits_ = Network.inspect(self.module_, batch, arguments).traits
-        return Network(self.module_, self.traits_, arguments or {})
+        return Network(self.module_, self.traits_, arguments or {}, mixed_precision=self.mixed_precision)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch."""
@@ -318,6 +322,11 @@ class Estimator(NeuralNetClassifier):
         self.check_is_fitted()
         return _softmax if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
 
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each label in `classes_`."""
+        with reusing_memory():
+            return super().predict_proba(X)
+
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
         outputs = self.predict_proba(X).argmax(1)
@@ -331,6 +340,13 @@ class Estimator(NeuralNetClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
         return tags
+
+
+def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:
+    """Whether Adam's fused kernel suits these parameters, and the user has not chosen another."""
+    values = [parameter.data for group in groups for parameter in group["params"]]
+    chosen = {"fused", "foreach", "differentiable", "capturable"} & set(options).union(*groups)
+    return not chosen and all(v.is_floating_point() and v.is_contiguous() and (v.is_cpu or v.is_cuda) for v in values)
 
 
 def _whole_batch(batch: Any) -> Any:

@@ -1,5 +1,6 @@
 """Running a trained model on data without changing anything about it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,13 +12,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 from skorch import NeuralNet
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from .explainers import Explainer, as_explainer
 from .feedback import WithMasks, to_array
 from .labels import encode, resolve_classes
-from .probe import Layout, Network, Probe, evaluating
+from .memory import reusing_memory
+from .probe import Layout, Network, Probe, evaluating, tuned
 from .randomness import seeded
 from .rows import Batch, Rows, as_rows, chunks
+
+_PATIENCE = 2  # seconds before a progress bar shows
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Subject:
     network: Network
     rows: Rows
     known_classes: np.ndarray | None
+    verbose: bool = False
 
     def classes(self, y: np.ndarray) -> np.ndarray:
         """The label of each output. For a bare module they follow from y, as they would in a fit."""
@@ -35,8 +41,13 @@ class Subject:
         return resolve_classes(y, n_outputs, self.network.eager, self.known_classes if known else None)
 
     def batches(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
+        """The rows at `positions`, a chunk at a time. Long work gets a progress bar, if someone is watching."""
         size = Layout(self.rows.shape[1:], self.network.traits).rows_per_pass
-        return ((chunk, self.network.prepare(self.rows.batch(chunk))) for chunk in chunks(positions, size))
+        watched = self.verbose and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        with tqdm(total=len(positions), unit="rows", delay=_PATIENCE, leave=False, disable=not watched) as bar:
+            for chunk in chunks(positions, size):
+                yield chunk, self.network.prepare(self.rows.batch(chunk))
+                bar.update(len(chunk))
 
     def maps(
         self, explainer: Explainer, positions: np.ndarray, targets: np.ndarray | None = None
@@ -71,9 +82,10 @@ def examining(net: Any, X: Any, y: Any = None, masks: Any = None) -> Iterator[Su
         )
     module = net if isinstance(net, nn.Module) else net.module_
     device = next(module.parameters(), torch.empty(0)).device
-    with seeded(0, device), evaluating(module), torch.inference_mode(False):
+    with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
         rows = getattr(net, "get_rows", as_rows)(X, y, masks)
-        yield Subject(Network.inspect(module, rows.head()), rows, getattr(net, "classes_", None))
+        network = tuned(Network.inspect(module, rows.head()), rows)
+        yield Subject(network, rows, getattr(net, "classes_", None), bool(getattr(net, "verbose", True)))
 
 
 def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> np.ndarray:

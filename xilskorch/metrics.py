@@ -1,9 +1,9 @@
 """Does a model use what it must not? Asked of an explainer (wr), or of the model itself (refills)."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from .feedback import align, as_weights, check_masks, to_array
 from .inspection import Subject, examining
 from .labels import encode
 from .names import look_up
-from .probe import normalise
+from .overlap import WrongReason, overlap
 from .refill import Donors, Refill, check_refill
 from .rows import Batch, labelled
 from .sources import to_tensor
@@ -25,16 +25,6 @@ from .sources import to_tensor
 
 class MissingMasksError(ValueError):
     """A measure was asked for without masks."""
-
-
-class WrongReason(NamedTuple):
-    """wr, and what went into it."""
-
-    score: float
-    per_row: np.ndarray  # the wr of each row that was scored
-    threshold: float
-    n_blank: int  # rows left out because their map has no positive contrast
-    n_unannotated: int  # rows left out because they have no feedback
 
 
 def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
@@ -55,7 +45,8 @@ def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float
         values, weights = values.sum(1), weights.amax(1)
     marked = weights.flatten(1).any(1)
     _require_feedback(int(marked.sum()))
-    return _reported(_wrong_reason([(values[marked], weights[marked])], len(maps), threshold))
+    values, weights = values[marked], weights[marked]
+    return _reported(overlap(lambda start: [] if start else [(values, weights)], len(maps), threshold))
 
 
 def wr_score(
@@ -175,12 +166,12 @@ def _require_feedback(n_rows: int) -> None:
 def wrong_reason_of(
     subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
 ) -> WrongReason:
-    pairs = (
-        (maps, probe.layout.marks(probe.batch.masks))
-        for maps, probe in subject.maps(explainer, positions)
-        if probe.batch.masks is not None
-    )
-    return _wrong_reason(pairs, len(subject.rows), threshold)
+    def chunks(start: int) -> Iterator[tuple[Tensor, Tensor]]:
+        for maps, probe in subject.maps(explainer, positions[start:]):
+            if probe.batch.masks is not None:
+                yield maps, probe.layout.marks(probe.batch.masks)
+
+    return overlap(chunks, len(subject.rows), threshold)
 
 
 @torch.no_grad()
@@ -237,30 +228,6 @@ def counterfactual_answers(
 
 def _donors(subject: Subject, random_state: int | None) -> Donors:
     return Donors(subject.rows, subject.network.prepare, np.random.default_rng(random_state))
-
-
-def _wrong_reason(pairs: Iterable[tuple[Tensor, Tensor]], n_rows: int, threshold: float | None) -> WrongReason:
-    """wr from chunks of annotated rows. Only the values under the masks are kept until α is known."""
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise ValueError(f"threshold applies to maps scaled to [0, 1], but got {threshold}.")
-    means, under_masks, n_annotated = [], [], 0
-    for maps, masks in pairs:
-        scaled, masks = normalise(maps.relu()).flatten(1), masks.flatten(1)
-        n_annotated += len(scaled)
-        visible = scaled.any(1)
-        scaled, masks = scaled[visible], masks[visible]
-        means.append(scaled.mean(1))
-        marked = masks > 0
-        under_masks.append((scaled[marked], masks[marked], marked.sum(1)))
-    row_means = torch.cat(means).cpu().double()
-    n_blank, n_unannotated = n_annotated - len(row_means), n_rows - n_annotated
-    if not len(row_means):
-        return WrongReason(1.0, np.zeros(0), threshold or 0.0, n_blank, n_unannotated)
-    alpha = float(row_means.mean()) if threshold is None else threshold
-    values, weights, counts = (to_array(torch.cat(column)) for column in zip(*under_masks, strict=True))
-    starts = np.cumsum(counts) - counts
-    active, area = (np.add.reduceat(w, starts, dtype=float) for w in (weights * (values > alpha), weights))
-    return WrongReason(float(np.mean(active / area)), active / area, alpha, n_blank, n_unannotated)
 
 
 def _reported(result: WrongReason) -> float:

@@ -28,7 +28,13 @@ _TRAIN_KEYS = sorted(
     {*inspect.signature(NeuralNet).parameters, *inspect.signature(XILClassifier).parameters, "classes"}
     - {"module", "kwargs", "random_state", "iterator_train", "iterator_valid", "dataset"}
 )
-_TRAIN_TYPES = {"max_epochs": PositiveInt, "batch_size": int, "warm_start": bool, "compile": bool}
+_TRAIN_TYPES = {
+    "max_epochs": PositiveInt,
+    "batch_size": int,
+    "warm_start": bool,
+    "compile": bool,
+    "mixed_precision": bool,
+}
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from numpy.polynomial.legendre import leggauss
 from torch import Tensor
@@ -28,9 +29,14 @@ class IntegratedGradients(Explainer):
     baseline: float = 0.0
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        step = probe.inputs - self.baseline
+        step, size = probe.inputs - self.baseline, len(target)
+        rule = torch.as_tensor(np.stack(leggauss(self.n_steps), axis=1)).to(step).view(-1, 2, *[1] * step.ndim)
+        # A few rows share a pass between several nodes, unless each node must get the same dropout.
+        per_pass = 1 if probe.network.eager.training else max(probe.layout.rows_per_pass // size, 1)
         total = torch.zeros_like(step)
-        for node, weight in zip(*leggauss(self.n_steps), strict=True):
-            point = probe.at(self.baseline + float(node + 1) / 2 * step)
-            total = total + float(weight) / 2 * point.gradient(point.logit(target))
+        for nodes, weights in (part.unbind(1) for part in rule.split(per_pass)):
+            rows = torch.arange(size, device=step.device).repeat(len(nodes))
+            point = probe.at((self.baseline + (nodes + 1) / 2 * step).flatten(0, 1), rows)
+            gradients = point.gradient(point.logit(target[rows])).unflatten(0, (-1, size))
+            total = total + (weights / 2 * gradients).sum(0)
         return step * total

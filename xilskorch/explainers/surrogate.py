@@ -71,7 +71,7 @@ class LIME(Explainer):
         if callable(self.segments):
             labels = np.asarray(self.segments(row))
         elif self.segments is None and layout.is_image:
-            labels = _superpixels(row)
+            labels = superpixels(row)
         else:
             cells = self.segments or (max(positions) if len(positions) == 1 else _SERIES_WINDOWS)
             labels = _grid(tuple(positions), cells)
@@ -80,7 +80,7 @@ class LIME(Explainer):
         return np.expand_dims(labels, axis) if has_channels else labels
 
 
-def _superpixels(image: np.ndarray) -> np.ndarray:
+def superpixels(image: np.ndarray) -> np.ndarray:
     from skimage.segmentation import quickshift
 
     if image.shape[-1] != 3:

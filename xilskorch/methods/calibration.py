@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 PULL = 0.5
-_EVERY = 10
 _MEMORY = 0.7
 _VANISHED = 1e-8
 
@@ -14,7 +13,7 @@ _VANISHED = 1e-8
 class Calibration:
     """Keeps one term's gradient at the share `PULL` of the prediction loss's, so it can never overpower it.
 
-    Both gradients are measured in the first steps and then in every tenth. In between, λ moves against the
+    Both gradients are measured in the first steps and then ever more rarely. In between, λ moves against the
     term's value: a term's gradient follows its value so closely that their ratio hardly changes.
     """
 
@@ -25,7 +24,7 @@ class Calibration:
 
     @property
     def is_due(self) -> bool:
-        return self.budget is None or self.steps < 3 or self.steps % _EVERY == 0
+        return self.budget is None or self.steps < 3 or self.steps % (10 if self.steps < 100 else 40) == 0
 
     def measure(self, value: float, own_gradient: float, reference_gradient: float) -> None:
         if value and own_gradient:

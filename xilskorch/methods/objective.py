@@ -1,6 +1,7 @@
 """The explanation terms of one fit: which rows they see, and what they come to."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 from numbers import Integral
@@ -18,8 +19,6 @@ from .calibration import Calibration, gradient_norm
 from .compare import Reward
 from .terms import Term, is_auto, parse_terms
 
-_FEEDBACK_ROWS = 32
-
 
 class Objective:
     """Σ λ_i L_i for the training rows `rows`."""
@@ -35,13 +34,15 @@ class Objective:
         rng: np.random.Generator,
         class_weight: Tensor | None = None,
     ) -> None:
-        self.network, self.rows, self.class_weight = network, rows, class_weight
-        self.size, self.borrows = _rows_per_step(feedback_batch_size, batch_size), is_auto(feedback_batch_size)
+        self.network, self.rows = network, rows
+        self.class_weight = None if class_weight is None else class_weight.to(network.device)
+        self.sizes, self.borrows = (feedback_batch_size, batch_size), is_auto(feedback_batch_size)
         self.donors = Donors(rows, network.prepare, rng)
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
         self.terms = _terms_in_effect(xil, self.rows)
+        self.size = _rows_per_step(*self.sizes, self.terms.values())
         self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
         self.kinds = sorted({method.feedback for method, _ in self.terms.values()})
@@ -152,10 +153,12 @@ def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
     return {name: Term(m, m.default_lam if lam == "auto" else float(lam)) for name, (m, lam) in terms.items()}
 
 
-def _rows_per_step(size: Any, batch_size: int) -> int | None:
+def _rows_per_step(size: Any, batch_size: int, terms: Iterable[Term]) -> int | None:
     """The number of rows to draw in each step, or None for those of the batch."""
     if is_auto(size):
-        return min(max(_FEEDBACK_ROWS, batch_size // 8), batch_size)
+        # A term on an explanation costs several passes per row. One on the logits needs the rows to tame its noise.
+        rows = min(max(32, batch_size // 8), batch_size)
+        return rows if any(method.default_lam is not None for method, _ in terms) else (rows + 1) // 2
     if isinstance(size, str) and size == "all":
         return None
     if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 1:

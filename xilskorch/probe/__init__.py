@@ -4,5 +4,17 @@ from .layout import Layout, normalise
 from .network import Network, Traits, evaluating, uncompiled
 from .probe import Needs, Probe
 from .replay import Conditions
+from .tuning import tuned
 
-__all__ = ["Conditions", "Layout", "Needs", "Network", "Probe", "Traits", "evaluating", "normalise", "uncompiled"]
+__all__ = [
+    "Conditions",
+    "Layout",
+    "Needs",
+    "Network",
+    "Probe",
+    "Traits",
+    "evaluating",
+    "normalise",
+    "tuned",
+    "uncompiled",
+]

@@ -6,7 +6,7 @@ carried along, beside the ordinary pass, so a linear layer runs once more rather
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -30,6 +30,13 @@ class _NoRule(ValueError):
         )
 
 
+class _Unshared(NamedTuple):
+    """A layer's β before its share of the bias. That waits, because a pooling after it drops most positions."""
+
+    part: Tensor
+    bias: Tensor
+
+
 class Decomposition(TorchFunctionMode):
     """While active, keeps β for every tensor that is computed from one given to `track`.
 
@@ -39,9 +46,9 @@ class Decomposition(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.parts: dict[int, tuple[Tensor, Tensor | str, int]] = {}
+        self.parts: dict[int, tuple[Tensor, Tensor | _Unshared | str, int]] = {}
 
-    def track(self, whole: Tensor, part: Tensor | str) -> None:
+    def track(self, whole: Tensor, part: Tensor | _Unshared | str) -> None:
         self.parts[id(whole)] = whole, part, whole._version
 
     def __contains__(self, value: Any) -> bool:
@@ -53,6 +60,12 @@ class Decomposition(TorchFunctionMode):
             return type(value)(self[item] for item in value)
         if value not in self:
             return value
+        if isinstance(part := self.stored(value), _Unshared):
+            with torch.enable_grad():  # it is kept for later operations
+                self.track(value, part := _share_bias(value, *part)[1])
+        return part
+
+    def stored(self, value: Tensor) -> Tensor | _Unshared:
         whole, part, version = self.parts[id(value)]
         if whole._version != version:
             raise _NoRule("an in-place change through a view")
@@ -71,9 +84,10 @@ class Decomposition(TorchFunctionMode):
             return func(*args, **kwargs)
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         try:
-            self[tracked]
+            for tensor in tracked:
+                self.stored(tensor)
             whole, part = self._by_rule(name, func, args, kwargs)
-            parts: Iterable[Tensor | str] = _tensors(part)
+            parts: Iterable[Any] = [part] if isinstance(part, _Unshared) else _tensors(part)
         except _NoRule as error:
             whole, parts = func(*args, **kwargs), repeat(error.args[0])
         for one, its_part in zip(_tensors(args[0] if name == "__setitem__" else whole), parts, strict=False):
@@ -190,7 +204,7 @@ def _layer(
 ) -> Any:
     whole = func(input, weight, bias, *args, **kwargs)
     part = func(parts[input], parts[weight], None, *args, **kwargs)
-    return _share_bias(whole, part, None if bias is None else bias.view(-1, *[1] * (weight.ndim - 2)))
+    return whole, part if bias is None else _Unshared(part, bias.view(-1, *[1] * (weight.ndim - 2)))
 
 
 @_rule("batch_norm")
@@ -233,8 +247,11 @@ def _dropout(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwarg
 def _max_pool(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Both parts come from the position where their sum is largest."""
     whole, positions = getattr(F, f"{func.__name__}_with_indices")(input, *args, **kwargs)
-    first = -int(func.__name__[-2])
-    return whole, parts[input].flatten(first).gather(-1, positions.flatten(first)).view(whole.shape)
+    first, stored = -int(func.__name__[-2]), parts.stored(input)
+    waits = isinstance(stored, _Unshared) and stored.bias.shape[first:].numel() == 1
+    part, bias = stored if waits else (parts[input], None)
+    pooled = part.flatten(first).mT.gather(-2, positions.flatten(first).mT).mT.reshape(whole.shape)
+    return _share_bias(whole, pooled, bias)
 
 
 @_rule("max amax")

@@ -1,7 +1,7 @@
 """A user's module behind one calling convention."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..feedback import KINDS, as_weights
 from ..rows import Batch
 from .interceptor import CONVOLUTIONS, Interceptor
+from .kernels import Kernels
 from .outputs import Squashing, class_scores, two_sided
 
 
@@ -24,6 +25,7 @@ class Traits:
     n_classes: int = 0
     last_convolution: int | None = None  # its number among the convolutions that run
     convolved_shape: tuple[int, ...] = ()  # of a row as it enters the first convolution
+    fast: bool = False  # whether it gives the same results on `Kernels`
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Network:
     traits: Traits
     arguments: dict[str, Any] = field(default_factory=dict)  # further keywords for `forward`
     blind: bool = False  # whether probes hold the masked features at zero, which gives wr's floor
+    mixed_precision: bool = False  # whether passes in training mode run under bfloat16 autocast
 
     def __post_init__(self) -> None:
         # A compiled graph has no second derivative, and hides its layers from hooks.
@@ -102,13 +105,22 @@ class Network:
             **moved,
         )
 
-    def __call__(self, batch: Batch, *, eager: bool = True) -> Tensor:
-        """The logits of a prepared batch."""
-        if not self.traits.gives_probabilities:
-            return two_sided(self._scores(self.eager if eager else self.module, batch))
-        with Squashing() as squashing:
-            probabilities = self._scores(self.eager, batch)
-        return two_sided(squashing.undo(probabilities))
+    def __call__(
+        self, batch: Batch, *, eager: bool = True, watchers: Iterable[AbstractContextManager[Any]] | None = None
+    ) -> Tensor:
+        """The logits of a prepared batch. A probe gives `watchers`, which see the module's own operations."""
+        module = self.eager if eager or self.traits.gives_probabilities else self.module
+        with ExitStack() as stack:
+            if mixed := self.mixed_precision and self.eager.training:
+                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16))
+            if self.traits.fast and module is self.eager and Kernels.suit(module, batch.x):
+                stack.enter_context(Kernels(for_probe=watchers is not None))
+            for watcher in watchers or ():
+                stack.enter_context(watcher)
+            with Squashing() if self.traits.gives_probabilities else nullcontext() as squashing:
+                scores = self._scores(module, batch)
+            logits = two_sided(squashing.undo(scores) if squashing else scores)
+            return logits.to(self.dtype) if mixed else logits
 
     def _scores(self, module: nn.Module, batch: Batch) -> Tensor:
         # The copy protects the batch from a `forward` that works in place.

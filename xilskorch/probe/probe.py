@@ -1,10 +1,10 @@
 """One forward pass, with everything that explainers and methods read from it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import torch
@@ -75,15 +75,13 @@ class Probe:
         self._layers: dict[str | None, Tensor] = {}
         self._cache: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         parts = Decomposition() if self.needs.decomposition else None
-        with ExitStack() as stack:
-            stack.enter_context(torch.enable_grad())
-            stack.enter_context(_twice_differentiable(network.eager))
-            if parts is not None:
-                stack.enter_context(parts)
-            stack.enter_context(conditions.replaying() if conditions else self.conditions.recording())
-            for layer in self.needs.layers:
-                stack.enter_context(self._tap(layer))
-            self.logits = self._run(batch, lambda own: self._enter(own if inputs is None else inputs, parts))
+        watchers = chain(
+            [] if parts is None else [parts],
+            [conditions.replaying() if conditions else self.conditions.recording()],
+            map(self._tap, self.needs.layers),
+        )
+        with torch.enable_grad(), _twice_differentiable(network.eager):
+            self.logits = self._run(batch, lambda own: self._enter(own if inputs is None else inputs, parts), watchers)
         self._masked_part = parts[self.logits] if parts is not None and self.logits in parts else None
 
     @property
@@ -183,13 +181,17 @@ class Probe:
 
         return self._once(("gradient", id(score), id(of), graph), differentiate, score, of)
 
-    def at(self, inputs: Tensor) -> "Probe":
-        """A probe of the same rows at other `inputs`, with the same dropout and batch statistics."""
+    def at(self, inputs: Tensor, rows: Tensor | None = None) -> "Probe":
+        """A probe at other `inputs`, with the same dropout and batch statistics.
+
+        `rows` says which row of the batch each input stands for. Dropout is only the same without it.
+        """
+        batch = self.batch if rows is None else self.batch.take(rows)
         shared: dict[str, Any] = {"create_graph": self.create_graph, "conditions": self.conditions}
-        return Probe(self.network, self.batch, donors=self._donors, inputs=inputs, **shared)
+        return Probe(self.network, batch, donors=self._donors, inputs=inputs, **shared)
 
     def logits_at(self, inputs: Tensor, rows: Tensor | None = None) -> Tensor:
-        """Like `at`, for the logits alone. `rows` says which row of the batch each input stands for."""
+        """Like `at`, for the logits alone."""
         with self.conditions.replaying():
             return self._run(self.batch if rows is None else self.batch.take(rows), lambda _: inputs)
 
@@ -209,7 +211,7 @@ class Probe:
             self._cache[key] = compute(), *alive
         return self._cache[key][0]
 
-    def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor]) -> Tensor:
+    def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor], watchers: Iterable[Any] | None = None) -> Tensor:
         """The logits, with the differentiable input passed through `swap`."""
         traits = self.network.traits
 
@@ -220,10 +222,10 @@ class Probe:
             return inputs
 
         if traits.embedding is None:
-            return self.network(batch if traits.takes_ids else replace(batch, x=enter(batch.x)))
+            return self.network(batch if traits.takes_ids else replace(batch, x=enter(batch.x)), watchers=watchers)
         table = self.network.eager.get_submodule(traits.embedding)
         with table.register_forward_hook(lambda _, args, output: enter(output).clone()):
-            return self.network(batch)
+            return self.network(batch, watchers=watchers)
 
     def _enter(self, inputs: Tensor, parts: Decomposition | None) -> Tensor:
         self._inputs = inputs if inputs.requires_grad else inputs.detach().requires_grad_()

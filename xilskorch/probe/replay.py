@@ -43,7 +43,7 @@ class Conditions:
             if (statistics := self._statistics(next(calls))) is None:
                 return func(input, *args, **kwargs)
             scale, shift = batch_norm_affine(*statistics, kwargs["weight"], kwargs["bias"], kwargs["eps"], input.ndim)
-            return input * scale + shift
+            return (input * scale + shift).to(input.dtype)
 
         with ExitStack() as stack:
             if self.random_state:
@@ -65,7 +65,7 @@ class Conditions:
 
 def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the variance of each channel."""
-    axes = [0, *range(2, x.ndim)]
+    x, axes = x.to(torch.promote_types(x.dtype, torch.float32)), [0, *range(2, x.ndim)]
     mean = x.mean(axes, keepdim=True)
     return mean.flatten(), (x - mean).square().mean(axes)
 

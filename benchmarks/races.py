@@ -1,0 +1,35 @@
+"""Timing two ways to do the same work, in turns and in one process."""
+
+import sys
+import time
+from collections.abc import Callable
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+# Does n units of work, such as steps or rows, and returns the seconds that count.
+Side = Callable[[int], float]
+
+
+def seconds(work: Callable, *args, **kwargs) -> float:
+    start = time.perf_counter()
+    work(*args, **kwargs)
+    return time.perf_counter() - start
+
+
+def peak_megabytes(side: Side, units: int) -> float:
+    """The most memory that tensors held at once."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        side(units)
+    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(accumulate(event.nbytes() for event in events if event.name() == "[memory]")) / 2**20
+
+
+def race(label: str, sides: tuple[Side, Side], units: tuple[int, int], rounds: int, memory_at: int) -> dict:
+    """Our and their milliseconds per unit, and the ratio, each as the median over the rounds."""
+    peaks = [peak_megabytes(side, memory_at) for side in sides]  # this also warms both up
+    times = np.array([[1000 * side(n) / n for side, n in zip(sides, units, strict=True)] for _ in range(rounds)])
+    values = *np.median(times, axis=0), np.median(times[:, 1] / times[:, 0]), *peaks
+    print(f"{label}: {values[2]:.2f}", file=sys.stderr, flush=True)
+    return {"work": label} | dict(zip(["ms", "their ms", "ratio", "MB", "their MB"], values, strict=True))

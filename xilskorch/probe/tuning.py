@@ -1,0 +1,50 @@
+"""A trial that decides whether a module may run on the fast kernels."""
+
+import warnings
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ..randomness import seeded
+from ..rows import Batch, Rows
+from .kernels import FEWEST_ROWS, Kernels
+from .network import Network, evaluating
+
+_WORTH_A_TRIAL = 32  # rows
+_TOLERANCES = 1e-4, 1e-2  # for the logits, and for the gradient, which jumps where rounding decides a maximum
+
+
+def tuned(network: Network, rows: Rows, training: bool = False) -> Network:
+    """The network on `Kernels`, if that changes neither its logits nor its gradient beyond rounding."""
+    if len(network.traits.convolved_shape) != 3 or len(rows) < _WORTH_A_TRIAL:
+        return network
+    batch = network.prepare(rows.batch(range(FEWEST_ROWS)))
+    if not Kernels.suit(network.eager, batch.x):
+        return network
+    fast = replace(network, traits=replace(network.traits, fast=True))
+    try:
+        agrees = all(
+            (ours - theirs).norm() <= tolerance * theirs.norm()
+            for mode in {False, training}
+            for ours, theirs, tolerance in zip(
+                *(_trial(n, batch, mode) for n in (fast, network)), _TOLERANCES, strict=True
+            )
+        )
+    except Exception:  # whatever the module does not stand, it gets the stock kernels
+        return network
+    return fast if agrees else network
+
+
+def _trial(network: Network, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
+    """The logits and their gradient in the input. The module and the random stream are left as they were."""
+    module, x = network.eager, batch.x.detach().requires_grad_()
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    with seeded(0), evaluating(module), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+        try:
+            module.train(training)
+            logits = network(replace(batch, x=x), watchers=())
+            return logits.detach(), torch.autograd.grad(logits.square().sum(), x)[0]
+        finally:
+            for buffer, saved in buffers:
+                buffer.data.copy_(saved)

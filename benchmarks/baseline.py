@@ -1,5 +1,8 @@
 """The paper's way to train and explain: a stock network, each term by itself, and captum's and lime's defaults."""
 
+import io
+from contextlib import redirect_stderr
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -97,7 +100,8 @@ def lime(net, x):
         return superpixels(image.astype(float) / image.max())
 
     options = {"top_labels": 1, "hide_color": 0, "num_samples": 2000, "segmentation_fn": segment}
-    result = LimeImageExplainer(random_state=0).explain_instance(x[0].numpy(), answer, **options)
+    with redirect_stderr(io.StringIO()):  # its progress bar
+        result = LimeImageExplainer(random_state=0).explain_instance(x[0].numpy(), answer, **options)
     weights = dict(result.local_exp[result.top_labels[0]])
     return torch.from_numpy(np.vectorize(weights.get)(result.segments))[None]
 

@@ -80,7 +80,7 @@ def training(module, stock, data, batch_size, steps, singles, triple=TRIPLE):
 def paper():
     train, _ = load_decoy_fashion_mnist()
     data = train.X, train.y, train.masks, train.reward_masks
-    return training(ConvNet, baseline.papers_network, data, 256, (20, 235, 10), LAMS)
+    return training(ConvNet, baseline.papers_network, data, 256, (40, 235, 10), LAMS)
 
 
 def functional():

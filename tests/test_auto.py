@@ -127,3 +127,29 @@ def test_random_weights_have_no_structure(init):
         for weight in module.parameters():
             init(weight) if weight.ndim > 1 else None
         assert structure(module) < 1.1
+
+
+def test_classes_are_drawn_by_their_weight_and_then_weighed_no_more():
+    labels = []
+
+    class Watch(Method):
+        def __call__(self, probe, masks):
+            if probe.create_graph:
+                assert probe.class_weight is None
+                labels.extend(probe.target.tolist())
+            return probe.loss
+
+    y = np.repeat([0, 1, 2], [360, 20, 20])
+    net = quiet(MLP, xil=[(Watch(), 1)], class_weight={0: 1, 1: 18, 2: 0}, batch_size=32, max_epochs=5)
+    net.fit(np.ones((400, 2)), y, np.array([[False, True]]))
+    assert np.bincount(labels) / len(labels) == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("annotated", "rows", "expected"), [(120, "auto", (0.5, 1)), (24, "auto", (0.9, 0.4)), (24, 8, (0.5, 1))]
+)
+def test_auto_leans_on_consistency_as_more_rows_borrow(annotated, rows, expected, table):
+    X, y, masks = table
+    masks[annotated:] = False
+    terms = dict(quiet(MLP, feedback_batch_size=rows).fit(X, y, masks).xil_)
+    assert (terms["consistency"], terms["ce"]) == pytest.approx(expected)

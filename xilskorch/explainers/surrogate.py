@@ -21,7 +21,7 @@ class LIME(Explainer):
     """A linear model of a class's probability as segments of the input are set to zero.
 
     Each feature gets its segment's weight (Ribeiro et al. 2016). Samples, kernel and ridge fit are those of
-    the lime package's image explainer, but each distinct sample is run only once.
+    the lime package's image explainer, but each distinct input is run only once.
 
     Parameters
     ----------
@@ -53,12 +53,16 @@ class LIME(Explainer):
         labels, inverse = np.unique(self.segment(x, probe.layout), return_inverse=True)
         segments = torch.from_numpy(inverse).to(x.device)
         samples, solver = _design(len(labels), self.n_samples, self.kernel_width, self.random_state)
+        # Hiding a segment that is zero anyway gives no new input.
+        matters = np.bincount(segments.expand_as(x)[x != 0].cpu(), minlength=len(labels)) > 0
+        packed = np.packbits(samples & matters, axis=1)
+        _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
         answers = []
-        for kept in chunks(samples, probe.layout.rows_per_pass):
+        for kept in chunks(samples[distinct], probe.layout.rows_per_pass):
             hidden = x * torch.from_numpy(kept).to(x)[:, segments]
             logits = probe.logits_at(hidden, rows=torch.full((len(kept),), row, device=x.device))
             answers.append(logits.softmax(1)[:, label])
-        return torch.from_numpy(solver @ torch.cat(answers).double().cpu().numpy()).to(x)[segments]
+        return torch.from_numpy(solver @ torch.cat(answers).double().cpu().numpy()[repeats]).to(x)[segments]
 
     def segment(self, x: Tensor, layout: Layout) -> np.ndarray:
         """An integer label per position, in a shape that broadcasts to one row."""

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..labels import encode
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..refill import Donors
 from ..rows import Batch, Rows
@@ -38,10 +39,14 @@ class Objective:
         self.class_weight = None if class_weight is None else class_weight.to(network.device)
         self.sizes, self.borrows = (feedback_batch_size, batch_size), is_auto(feedback_batch_size)
         self.donors = Donors(rows, network.prepare, rng)
+        # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
+        self.odds = None
+        if class_weight is not None and self.borrows:
+            self.odds = np.cumsum(class_weight.double().numpy()[encode(rows.y, rows.classes)])  # type: ignore[arg-type]
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
-        self.terms = _terms_in_effect(xil, self.rows)
+        self.terms = _terms_in_effect(_recommended(self.rows, self.borrows) if is_auto(xil) else xil, self.rows)
         self.size = _rows_per_step(*self.sizes, self.terms.values())
         self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
@@ -65,7 +70,9 @@ class Objective:
             conditions = Conditions(network)
             with conditions.recording():
                 logits = network(batch)
-            return logits, self._probe(network, self._draw(self.size), conditions)
+            probe = self._probe(network, self._draw(self.size), conditions)
+            probe.class_weight = self.class_weight if self.odds is None else None
+            return logits, probe
         if not any((masks := getattr(batch, kind)) is not None and masks.any() for kind in self.kinds):
             return network(batch, eager=False), None
         probe = self._probe(network, batch)
@@ -116,13 +123,16 @@ class Objective:
 
     def _draw(self, size: int) -> Batch:
         """Annotated rows, or any rows if they may borrow masks. Reward masks cannot be borrowed."""
-        pools = [
-            self.donors.everyone if self.borrows and kind == "masks" else rows for kind, rows in self.annotated.items()
-        ]
-        shares = np.array_split(np.arange(size), len(pools))
-        positions = np.concatenate([self.donors.pick(pool, len(s)) for pool, s in zip(pools, shares, strict=True)])
-        batch = self.donors.read(positions)
+        shares = zip(self.annotated, np.array_split(np.arange(size), len(self.annotated)), strict=True)
+        batch = self.donors.read(np.concatenate([self._pick(kind, len(share)) for kind, share in shares]))
         return self.donors.lend(batch) if self.borrows and "masks" in self.annotated else batch
+
+    def _pick(self, kind: str, count: int) -> np.ndarray:
+        if not (self.borrows and kind == "masks"):
+            return self.donors.pick(self.annotated[kind], count)
+        if self.odds is None:
+            return self.donors.pick(self.donors.everyone, count)
+        return np.searchsorted(self.odds, self.donors.rng.random(count) * self.odds[-1], side="right")
 
     def _probe(self, network: Network, batch: Batch, conditions: Conditions | None = None) -> Probe:
         absent = [kind for kind in self.kinds if getattr(batch, kind) is None]
@@ -138,11 +148,18 @@ class Objective:
         )
 
 
+def _recommended(rows: Rows, borrows: bool) -> list[Any]:
+    """What xil="auto" means."""
+    if "masks" not in (present := rows.annotated):
+        return [Reward("saliency", "energy")] if "reward_masks" in present else []
+    # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
+    borrowing = 1 - len(present["masks"]) / len(rows) if borrows else 0
+    return [("consistency", 0.5 + 0.5 * borrowing), ("ce", 1 - 0.75 * borrowing)]
+
+
 def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
     """The terms with a number as λ, or None where it is calibrated."""
     present = rows.annotated
-    if is_auto(xil) and "masks" not in present:
-        xil = [Reward("saliency", "energy")] if "reward_masks" in present else []
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
         if method.feedback not in present:

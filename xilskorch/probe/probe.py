@@ -53,7 +53,8 @@ class Probe:
     create_graph : bool
         Whether gradients keep their graph, so that a loss can be built on them.
     class_weight : Tensor of shape (K,) or None
-        The estimator's class weights, scaled to a mean of 1 over the training rows.
+        The estimator's class weights, scaled to a mean of 1 over the training rows. None if the rows were drawn
+        in proportion to them.
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 # The paper's main comparison on DecoyMNIST, for a few epochs and one seed.
 data: {name: decoy_mnist}
 model: {name: conv_net}
-train: {max_epochs: 4, batch_size: 256, lr: 1e-3, feedback_batch_size: 32}
+train: {max_epochs: 3, batch_size: 256, lr: 3e-3, callbacks: [one_cycle], feedback_batch_size: 32}
 runs:
   vanilla: {xil: []}
   rrr: {xil: [[rrr, 2560]]}

@@ -17,7 +17,7 @@ def test_the_terms_follow_the_feedback(images):
     X, y, masks, rewards = images
     net = quiet(cnn())
     assert net.fit(X, y).xil_ == []
-    assert net.fit(X, y, masks, rewards).xil_ == [("consistency", 0.5), ("ce", 1)]
+    assert net.fit(X, y, masks[:1], rewards).xil_ == [("consistency", 0.5), ("ce", 1)]
     ((method, lam),) = net.fit(X, y, reward_masks=rewards).xil_
     assert (method, lam > 0) == (Reward("saliency", "energy"), True)
 

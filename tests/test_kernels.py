@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import Residual, Then, cnn, noisy_cnn, quiet, weights
+from steps import one_step
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -113,6 +114,13 @@ def test_a_fit_is_the_same_as_on_the_stock_kernels(name, xil, images, monkeypatc
     assert not stock.traits_.fast
     torch.testing.assert_close(weights(fast), weights(stock), rtol=0, atol=1e-6)
     torch.testing.assert_close(maps, explain(stock, data[0]), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("build", [cnn, Residual, Viewing])
+def test_a_decomposition_is_the_same_as_on_the_stock_kernels(build, images):
+    module = build().double()
+    stock, fast = (one_step(module, [("cdep", 1)], *(part.repeat(n, axis=0) for part in images))[1] for n in (1, 4))
+    torch.testing.assert_close(fast, stock, rtol=0, atol=1e-6)
 
 
 def test_a_hook_added_later_sees_the_usual_layout(images):

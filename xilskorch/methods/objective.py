@@ -123,7 +123,8 @@ class Objective:
 
     def _draw(self, size: int) -> Batch:
         """Annotated rows, or any rows if they may borrow masks. Reward masks cannot be borrowed."""
-        shares = zip(self.annotated, np.array_split(np.arange(size), len(self.annotated)), strict=True)
+        kinds = len(self.annotated)
+        shares = zip(self.annotated, np.array_split(range(max(size, kinds)), kinds), strict=True)
         batch = self.donors.read(np.concatenate([self._pick(kind, len(share)) for kind, share in shares]))
         return self.donors.lend(batch) if self.borrows and "masks" in self.annotated else batch
 

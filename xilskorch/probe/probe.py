@@ -155,7 +155,10 @@ class Probe:
         return self._once(("logit", id(target)), lambda: self.logits.gather(1, target[:, None])[:, 0], target)
 
     def layer(self, name: str | None = None) -> Tensor:
-        """The output of a layer that is listed in the needs. `None` is the last convolution."""
+        """The output of a layer that is listed in the needs. `None` is the last convolution.
+
+        It may lie in channels-last memory, so reshape it with `flatten` or `reshape`, not with `view`.
+        """
         if name not in self.needs.layers:
             raise ValueError(f"The layer {name!r} was not kept. Declare it: needs = Needs(layers=({name!r},)).")
         if name not in self._layers:
@@ -178,7 +181,7 @@ class Probe:
                     f"No gradient reaches the {where} from the module's output. Look for detach() or no_grad() "
                     "in its forward, or choose another layer or method."
                 )
-            return gradient
+            return gradient.contiguous() if of is self._inputs else gradient
 
         return self._once(("gradient", id(score), id(of), graph), differentiate, score, of)
 

@@ -71,7 +71,9 @@ def test_a_download_fills_the_cache_once(mirror):
     assert load_decoy_mnist()[1].y.tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("contents", [gzip.compress(b"other"), b"<html>", gzip.compress(bytes(999))[:-9]])
+@pytest.mark.parametrize(
+    "contents", [gzip.compress(b"other", mtime=0), b"<html>", gzip.compress(bytes(999), mtime=0)[:-9]]
+)
 def test_a_wrong_download_is_not_kept(contents, mirror, tmp_path):
     (mirror / "train-images-idx3-ubyte.gz").write_bytes(contents)
     with pytest.raises(OSError, match="wrong checksum"):

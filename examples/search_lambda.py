@@ -10,8 +10,8 @@ from xilskorch.models import MLP
 train, test = load_decoy_digits()
 
 search = GridSearchCV(
-    XILClassifier(MLP, xil=["rrr"], batch_size=64, verbose=0, random_state=0),
-    {"xil__rrr__lam": [0, 1, 100, 10_000]},
+    XILClassifier(MLP, xil=["consistency"], batch_size=64, verbose=0, random_state=0),
+    {"xil__consistency__lam": [0, 0.01, 1, 100]},
     scoring={"plain": "accuracy", "counterfactual": counterfactual_scorer(), "wr": wr_scorer()},
     refit="counterfactual",
     cv=2,

@@ -251,7 +251,7 @@ def _max_pool(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwar
     waits = isinstance(stored, _Unshared) and stored.bias.shape[first:].numel() == 1
     part, bias = stored if waits else (parts[input], None)
     pooled = part.flatten(first).mT.gather(-2, positions.flatten(first).mT).mT.reshape(whole.shape)
-    return _share_bias(whole, pooled, bias)
+    return _share_bias(whole, torch.empty_like(whole).copy_(pooled), bias)  # in the same layout, for a later view
 
 
 @_rule("max amax")

@@ -3,7 +3,7 @@ data: {name: decoy_fashion_mnist}
 model: {name: conv_net}
 train: {max_epochs: 8, batch_size: 256, lr: 4e-3, callbacks: [one_cycle]}
 runs:
-  best: {xil: [[rrr, 40000], [rrr_g, 6], {name: grad_cam, compare: energy, lam: 1.5}, [consistency, 0.3]]}
+  best: {xil: [[rrr, 25600], [rrr_g, 6], {name: grad_cam, compare: energy, lam: 1.5}, [consistency, 0.3]]}
   no_decoy: {xil: [], data: {decoy: false}}
 evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 2000}
 seeds: [0, 1, 2]

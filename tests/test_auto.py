@@ -55,9 +55,9 @@ def test_any_row_is_drawn_and_borrows_a_mask(batch_size, others, expected):
 
     X, masks = np.arange(400.0)[:, None].repeat(2, 1), np.zeros((400, 2), bool)
     masks[7, 1] = True
-    quiet(MLP, xil=[(Watch(), 1), *others], batch_size=batch_size).fit(X, np.arange(400) % 2, masks)
+    quiet(MLP, xil=[(Watch(), 1), *others], batch_size=batch_size, max_epochs=4).fit(X, np.arange(400) % 2, masks)
     assert sizes == {expected}
-    assert len(values) > 30
+    assert len(values) > 50
 
 
 @pytest.mark.parametrize("subjects_move", [False, True])

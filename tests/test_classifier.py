@@ -43,11 +43,17 @@ def test_plain_training_is_skorchs(table):
     module, params = (mlp(), {"batch_size": 32, "max_epochs": 2, "verbose": 0, "iterator_train__shuffle": False})
     ours = XILClassifier(module, **params).fit(X, y)
     theirs = skorch.NeuralNetClassifier(
-        module, criterion=nn.CrossEntropyLoss, optimizer=torch.optim.Adam, lr=1e-3, train_split=None, **params
+        module,
+        criterion=nn.CrossEntropyLoss,
+        optimizer=torch.optim.Adam,
+        optimizer__fused=True,
+        lr=1e-3,
+        train_split=None,
+        **params,
     ).fit(X, y)
     assert isinstance(ours, skorch.NeuralNetClassifier)
     assert ours.xil_ == []
-    torch.testing.assert_close(weights(ours), weights(theirs), rtol=0, atol=1e-6)
+    assert torch.equal(weights(ours), weights(theirs))
 
 
 def test_an_instance_is_copied_and_training_starts_from_it(table):

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from .derivatives import at_winners
 from .replay import batch_norm_affine, batch_statistics
 
 Rule = Callable[..., tuple[Any, Any]]
@@ -247,10 +248,10 @@ def _dropout(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwarg
 def _max_pool(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Both parts come from the position where their sum is largest."""
     whole, positions = getattr(F, f"{func.__name__}_with_indices")(input, *args, **kwargs)
-    first, stored = -int(func.__name__[-2]), parts.stored(input)
-    waits = isinstance(stored, _Unshared) and stored.bias.shape[first:].numel() == 1
+    n_axes, stored = int(func.__name__[-2]), parts.stored(input)
+    waits = isinstance(stored, _Unshared) and stored.bias.shape[-n_axes:].numel() == 1
     part, bias = stored if waits else (parts[input], None)
-    pooled = part.flatten(first).mT.gather(-2, positions.flatten(first).mT).mT.reshape(whole.shape)
+    pooled = at_winners(part, positions, n_axes)
     return _share_bias(whole, torch.empty_like(whole).copy_(pooled), bias)  # in the same layout, for a later view
 
 

@@ -20,6 +20,11 @@ def channels_last(x: Tensor) -> Tensor:
     return x.to(memory_format=torch.channels_last)
 
 
+def at_winners(x: Tensor, winners: Tensor, n_axes: int = 2) -> Tensor:
+    """x at the positions that a max pooling over its last axes chose. Gathering by position suits channels-last."""
+    return x.flatten(-n_axes).mT.gather(-2, winners.flatten(-n_axes).mT).mT.reshape(winners.shape)
+
+
 def _blank(shape: tuple[int, ...], like: Tensor) -> Tensor:
     """For a kernel that reads an operand's shape and layout, but not its values."""
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=torch.channels_last)
@@ -141,8 +146,7 @@ class Selection:
         return _with_derivatives(value, (x, self.spread, winners))
 
     def select(self, x: Tensor, winners: Tensor) -> Tensor:
-        value = x.detach().flatten(2).mT.gather(1, winners.flatten(2).mT).mT.unflatten(2, winners.shape[2:])
-        return self.known(value.detach(), x, winners)
+        return self.known(at_winners(x.detach(), winners).detach(), x, winners)
 
     def spread(self, g: Tensor, winners: Tensor) -> Tensor:
         like = _blank(self.x_shape, g)

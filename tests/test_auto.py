@@ -135,7 +135,7 @@ def test_classes_are_drawn_by_their_weight_and_then_weighed_no_more():
     class Watch(Method):
         def __call__(self, probe, masks):
             if probe.create_graph:
-                assert probe.class_weight is None
+                assert torch.equal(probe.weighted_loss(probe.logits), probe.loss)
                 labels.extend(probe.target.tolist())
             return probe.loss
 
@@ -153,3 +153,23 @@ def test_auto_leans_on_consistency_as_more_rows_borrow(annotated, rows, expected
     masks[annotated:] = False
     terms = dict(quiet(MLP, feedback_batch_size=rows).fit(X, y, masks).xil_)
     assert (terms["consistency"], terms["ce"]) == pytest.approx(expected)
+
+
+def test_setting_one_lambda_of_auto_leaves_the_other(table):
+    X, y, masks = table
+    masks[24:] = False
+    assert dict(quiet(MLP, xil__ce__lam=2).fit(X, y, masks).xil_) == pytest.approx({"consistency": 0.9, "ce": 2})
+
+
+def test_rows_drawn_for_their_reward_masks_keep_their_class_weight(table):
+    X, y, masks = table
+    weights = set()
+
+    class Watch(Method):
+        def __call__(self, probe, masks):
+            weights.update((probe.weighted_loss(probe.logits) / probe.loss).round(decimals=3).tolist())
+            return probe.loss
+
+    xil = [(Watch(), 1), Reward("saliency", "energy")]
+    quiet(MLP, xil=xil, class_weight={0: 1, 1: 3}).fit(X, y, masks, ~masks)
+    assert weights == {0.5, 1, 1.5}

@@ -46,7 +46,7 @@ class Donors:
         common = self._common_background
         donor = self.draw(self.everyone if common.any() else self.annotated, len(x))
         theirs = torch.maximum(_masks_of(donor), common)
-        return blend(x, sized_like(blend(_mean_under(theirs, donor.x), donor.x, theirs), x), masks)
+        return blend(x, sized_like(_without_subject(donor.x, theirs), x), masks)
 
     def neutral(self, x: Tensor, masks: Tensor) -> Tensor:
         """Nothing in particular: each channel's median in the row, or each column's in a table."""
@@ -68,8 +68,9 @@ class Donors:
         borrows = ~own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
         lent = sized_like(_masks_of(lender), batch.x) * borrows
         lending = replace(batch, x=blend(batch.x, sized_like(lender.x, batch.x), lent), masks=own + lent)
-        if self._common_background is not None:
-            lending.covered = (lent > sized_like(self._common_background, lent)).flatten(1).any(1)
+        if self._common_background is not None:  # a borrowed background may hide the subject, and so void the label
+            spared = (lent <= sized_like(self._common_background, lent)).flatten(1).all(1)
+            lending.weights = spared if batch.weights is None else spared * batch.weights
         return lending
 
     def pick(self, candidates: np.ndarray, count: int) -> np.ndarray:
@@ -140,6 +141,16 @@ def sized_like(theirs: Tensor, x: Tensor) -> Tensor:
 
 def _masks_of(batch: Batch) -> Tensor:
     return torch.zeros_like(batch.x) if batch.masks is None else batch.masks
+
+
+def _without_subject(x: Tensor, background: Tensor) -> Tensor:
+    """Each row with its subject painted over by other parts of its background, and failing that, by their mean."""
+    axes = tuple(range(2, x.ndim))
+    painted = _mean_under(background, x)
+    for quarters in (1, 3, 2, 0):
+        shifts = [size * quarters // 4 for size in x.shape[2:]]
+        painted = blend(painted, x.roll(shifts, axes), background.roll(shifts, axes))
+    return painted
 
 
 def _mean_under(masks: Tensor, x: Tensor) -> Tensor:

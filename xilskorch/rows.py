@@ -27,7 +27,7 @@ class Batch:
     masks: Tensor | None = None  # both kinds broadcast against x
     reward_masks: Tensor | None = None
     target: Tensor | None = None  # the output that belongs to each row's label
-    covered: Tensor | None = None  # the rows whose subject a borrowed background may hide
+    weights: Tensor | None = None  # how much each row's label counts in a term
     probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
 
     def __len__(self) -> int:
@@ -39,7 +39,7 @@ class Batch:
         return self.x if self.key is None else {self.key: self.x, **self.others}
 
     def take(self, index: Tensor) -> Self:
-        per_row = {name: getattr(self, name) for name in ("x", "target", "covered", *KINDS)}
+        per_row = {name: getattr(self, name) for name in ("x", "target", "weights", *KINDS)}
         taken: dict[str, Any] = {name: value[index] for name, value in per_row.items() if value is not None}
         return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
 

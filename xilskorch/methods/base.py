@@ -34,6 +34,10 @@ class Method(Named, ABC):
     def needs(self) -> Needs:
         return Needs()
 
+    def auto_lam(self, borrowing: float) -> float | None:
+        """`default_lam`, when this share of the rows borrow their mask."""
+        return self.default_lam
+
     @abstractmethod
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         """One value per row. `masks` holds weights in [0, 1] and broadcasts against `probe.inputs`."""

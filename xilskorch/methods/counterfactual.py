@@ -26,6 +26,10 @@ class CE(_OnRefills):
 
     default_lam = 1.0
 
+    def auto_lam(self, borrowing: float) -> float:
+        # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
+        return self.default_lam * (1 - 0.75 * borrowing)
+
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         return probe.weighted_loss(probe.refilled(self.refill))
 
@@ -38,6 +42,9 @@ class Consistency(_OnRefills):
     """
 
     default_lam = 0.5
+
+    def auto_lam(self, borrowing: float) -> float:
+        return self.default_lam * (1 + borrowing)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         change = probe.refilled(self.refill) - probe.logits

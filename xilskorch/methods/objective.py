@@ -1,10 +1,8 @@
 """The explanation terms of one fit: which rows they see, and what they come to."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
-from numbers import Integral
 from operator import or_
 from typing import Any
 
@@ -12,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..labels import encode
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..refill import Donors
 from ..rows import Batch, Rows
 from .calibration import Calibration, gradient_norm
 from .compare import Reward
+from .drawing import Drawing
 from .terms import Term, is_auto, parse_terms
 
 
@@ -35,26 +33,21 @@ class Objective:
         rng: np.random.Generator,
         class_weight: Tensor | None = None,
     ) -> None:
-        self.network, self.rows = network, rows
-        self.class_weight = None if class_weight is None else class_weight.to(network.device)
-        self.sizes, self.borrows = (feedback_batch_size, batch_size), is_auto(feedback_batch_size)
+        self.network = network
         self.donors = Donors(rows, network.prepare, rng)
-        # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
-        self.odds = None
-        if class_weight is not None and self.borrows:
-            self.odds = np.cumsum(class_weight.double().numpy()[encode(rows.y, rows.classes)])  # type: ignore[arg-type]
+        self.drawing = Drawing(self.donors, feedback_batch_size, batch_size, class_weight)
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
-        self.terms = _terms_in_effect(_recommended(self.rows, self.borrows) if is_auto(xil) else xil, self.rows)
-        self.size = _rows_per_step(*self.sizes, self.terms.values())
+        self.terms = _terms_in_effect(xil, self.drawing)
+        self.size = self.drawing.rows_for(method for method, _ in self.terms.values())
         self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
         self.kinds = sorted({method.feedback for method, _ in self.terms.values()})
-        self.annotated = {kind: rows for kind in self.kinds if len(rows := self.rows.annotated[kind])}
+        self.annotated = [kind for kind in self.kinds if len(self.drawing.annotated[kind])]
         if self.annotated:  # a term that does not suit the module must fail before any training
             with evaluating(self.network.eager):
-                self.values(self._probe(self.network, self._draw(2)))
+                self.values(self._probe(self.network, self.drawing.draw(self.annotated, 2)))
 
     @property
     def lams(self) -> dict[str, float]:
@@ -70,12 +63,10 @@ class Objective:
             conditions = Conditions(network)
             with conditions.recording():
                 logits = network(batch)
-            probe = self._probe(network, self._draw(self.size), conditions)
-            probe.class_weight = self.class_weight if self.odds is None else None
-            return logits, probe
+            return logits, self._probe(network, self.drawing.draw(self.annotated, self.size), conditions)
         if not any((masks := getattr(batch, kind)) is not None and masks.any() for kind in self.kinds):
             return network(batch, eager=False), None
-        probe = self._probe(network, batch)
+        probe = self._probe(network, self.drawing.weighed(batch))
         return probe.logits if training else probe.logits.detach(), probe
 
     def total(self, loss: Tensor, probe: Probe | None) -> tuple[Tensor, dict[str, float]]:
@@ -121,46 +112,18 @@ class Objective:
         for name, calibration in self.calibrations.items():
             calibration.step(numbers[name])
 
-    def _draw(self, size: int) -> Batch:
-        """Annotated rows, or any rows if they may borrow masks. Reward masks cannot be borrowed."""
-        kinds = len(self.annotated)
-        shares = zip(self.annotated, np.array_split(range(max(size, kinds)), kinds), strict=True)
-        batch = self.donors.read(np.concatenate([self._pick(kind, len(share)) for kind, share in shares]))
-        return self.donors.lend(batch) if self.borrows and "masks" in self.annotated else batch
-
-    def _pick(self, kind: str, count: int) -> np.ndarray:
-        if not (self.borrows and kind == "masks"):
-            return self.donors.pick(self.annotated[kind], count)
-        if self.odds is None:
-            return self.donors.pick(self.donors.everyone, count)
-        return np.searchsorted(self.odds, self.donors.rng.random(count) * self.odds[-1], side="right")
-
     def _probe(self, network: Network, batch: Batch, conditions: Conditions | None = None) -> Probe:
         absent = [kind for kind in self.kinds if getattr(batch, kind) is None]
         blank: dict[str, Any] = {kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in absent}
-        return Probe(
-            network,
-            replace(batch, **blank),
-            self.needs,
-            create_graph=network.eager.training,
-            donors=self.donors,
-            class_weight=self.class_weight,
-            conditions=conditions,
-        )
+        shared: dict[str, Any] = {"create_graph": network.eager.training, "conditions": conditions}
+        return Probe(network, replace(batch, **blank), self.needs, donors=self.donors, **shared)
 
 
-def _recommended(rows: Rows, borrows: bool) -> list[Any]:
-    """What xil="auto" means."""
-    if "masks" not in (present := rows.annotated):
-        return [Reward("saliency", "energy")] if "reward_masks" in present else []
-    # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
-    borrowing = 1 - len(present["masks"]) / len(rows) if borrows else 0
-    return [("consistency", 0.5 + 0.5 * borrowing), ("ce", 1 - 0.75 * borrowing)]
-
-
-def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
+def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:
     """The terms with a number as λ, or None where it is calibrated."""
-    present = rows.annotated
+    present = drawing.annotated
+    if is_auto(xil) and "masks" not in present:
+        xil = [Reward("saliency", "energy")] if "reward_masks" in present else []
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
         if method.feedback not in present:
@@ -168,20 +131,10 @@ def _terms_in_effect(xil: Any, rows: Rows) -> dict[str, Term]:
                 f"{name} needs {method.feedback}, but none were given. Call fit(X, y, {method.feedback}=...), "
                 "or pass xil=[] for plain training."
             )
-    return {name: Term(m, m.default_lam if lam == "auto" else float(lam)) for name, (m, lam) in terms.items()}
-
-
-def _rows_per_step(size: Any, batch_size: int, terms: Iterable[Term]) -> int | None:
-    """The number of rows to draw in each step, or None for those of the batch."""
-    if is_auto(size):
-        # A term on an explanation costs several passes per row. One on the logits needs the rows to tame its noise.
-        rows = min(max(32, batch_size // 8), batch_size)
-        return rows if any(method.default_lam is not None for method, _ in terms) else (rows + 1) // 2
-    if isinstance(size, str) and size == "all":
-        return None
-    if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 1:
-        raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
-    return int(size)
+    return {
+        name: Term(method, method.auto_lam(drawing.borrowing) if lam == "auto" else float(lam))
+        for name, (method, lam) in terms.items()
+    }
 
 
 def _require_finite(name: str, number: float, remedy: str) -> None:

@@ -52,9 +52,6 @@ class Probe:
         The rows, with their masks and, in training, each label's output as `target`.
     create_graph : bool
         Whether gradients keep their graph, so that a loss can be built on them.
-    class_weight : Tensor of shape (K,) or None
-        The estimator's class weights, scaled to a mean of 1 over the training rows. None if the rows were drawn
-        in proportion to them.
     """
 
     def __init__(
@@ -65,12 +62,11 @@ class Probe:
         *,
         create_graph: bool = False,
         donors: Donors | None = None,
-        class_weight: Tensor | None = None,
         conditions: Conditions | None = None,
         inputs: Tensor | None = None,
     ) -> None:
         self.network, self.batch, self.needs = network, batch, needs or Needs()
-        self.create_graph, self._donors, self.class_weight = create_graph, donors, class_weight
+        self.create_graph, self._donors = create_graph, donors
         self.conditions = conditions or Conditions(network)
         self._inputs: Tensor | None = None
         self._layers: dict[str | None, Tensor] = {}
@@ -138,8 +134,8 @@ class Probe:
 
     def weighted_loss(self, logits: Tensor) -> Tensor:
         """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
-        loss = F.cross_entropy(logits, self.target, self.class_weight, reduction="none")
-        return loss if self.batch.covered is None else loss * ~self.batch.covered
+        loss = F.cross_entropy(logits, self.target, reduction="none")
+        return loss if self.batch.weights is None else loss * self.batch.weights
 
     def inputs_of(self, batch: Batch) -> Tensor:
         """What `inputs` would be for other rows."""

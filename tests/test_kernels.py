@@ -12,6 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from xilskorch import explain
 from xilskorch.probe import tuning
+from xilskorch.probe.derivatives import linear
+from xilskorch.probe.interceptor import Interceptor
 from xilskorch.probe.kernels import Kernels
 
 
@@ -29,7 +31,7 @@ def assert_same_derivatives(function, *shapes):
     tensors = [torch.randn(shape, dtype=torch.float64).mul(0.3).requires_grad_() for shape in shapes]
 
     def fast(*tensors):
-        with Kernels(for_probe=True):
+        with Kernels(for_probe=True), Interceptor({"linear": linear}):
             return function(*tensors)
 
     torch.testing.assert_close(three_orders(fast, tensors), three_orders(function, tensors))
@@ -50,6 +52,12 @@ def test_a_convolution_has_torchs_derivatives(channels, size, kernel, stride, pa
         return F.conv2d(x, w, bias, 1 if padding == "same" else stride, padding, dilation, groups)
 
     assert_same_derivatives(convolve, (2, channels * groups, *size), (4, channels, *kernel), (4,))
+
+
+@pytest.mark.parametrize("rows", [(3,), (2, 3), ()])
+@pytest.mark.parametrize("width", [1, 4])
+def test_a_linear_layer_has_torchs_derivatives(rows, width):
+    assert_same_derivatives(F.linear, (*rows, 5), (width, 5), (width,))
 
 
 @pytest.mark.parametrize(

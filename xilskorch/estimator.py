@@ -135,10 +135,7 @@ class Estimator(OnAnyDevice):
         return Parts(self._with_targets(train), None if valid is None else self._with_targets(valid))
 
     def _with_targets(self, dataset: Any) -> Rows:
-        rows = copy.copy(self.get_rows(dataset))
-        rows.classes = self.classes_
-        encode(labelled(rows), rows.classes)
-        return rows
+        return self.get_rows(dataset).with_targets(self.classes_)
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         name = "iterator_train" if training else "iterator_valid"
@@ -312,7 +309,8 @@ class Estimator(OnAnyDevice):
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
-        target = torch.from_numpy(encode(y_true, self.classes_)).to(y_pred.device)
+        known = X.target if isinstance(X, Batch) and X.y is y_true else None
+        target = (torch.from_numpy(encode(y_true, self.classes_)) if known is None else known).to(y_pred.device)
         wants_log_probabilities = isinstance(uncompiled(self.criterion_), nn.NLLLoss)
         return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
 

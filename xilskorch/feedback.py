@@ -81,7 +81,7 @@ def marks_any(masks: np.ndarray) -> np.ndarray:
 
 
 def as_weights(masks: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return (masks if masks.is_floating_point() else masks.bool()).to(dtype)
+    return (masks if masks.is_floating_point() else masks.bool().view(torch.uint8)).to(dtype)
 
 
 class WithMasks:

@@ -26,6 +26,7 @@ class Batch:
     others: dict[str, Tensor] = field(default_factory=dict)  # the rest of that dict
     masks: Tensor | None = None  # both kinds broadcast against x
     reward_masks: Tensor | None = None
+    y: Any = None  # the labels that a DataLoader gave with this batch
     target: Tensor | None = None  # the output that belongs to each row's label
     weights: Tensor | None = None  # how much each row's label counts in a term
     probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
@@ -51,7 +52,7 @@ class Rows(skorch.dataset.Dataset):
         self.source = source
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
-        self.classes: np.ndarray | None = None  # once set, batches have targets
+        self.targets: np.ndarray | None = None  # the output that belongs to each label
         first = source.read(self.index[:1]).inputs
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
         self.key = key if key in first else _main_key(first, shapes, feedback)
@@ -98,6 +99,13 @@ class Rows(skorch.dataset.Dataset):
         part.index = self.index[np.asarray(positions, dtype=int)]
         return part
 
+    def with_targets(self, classes: np.ndarray) -> Self:
+        """A copy whose batches have targets."""
+        rows = copy.copy(self)
+        rows.targets = np.zeros(len(self.source), np.int64)
+        rows.targets[rows.index] = encode(labelled(rows), classes)
+        return rows
+
     def head(self) -> Batch:
         """A few rows for a trial pass."""
         return self.batch(np.arange(min(len(self), 8)))
@@ -110,14 +118,16 @@ class Rows(skorch.dataset.Dataset):
             batch.masks = to_tensor(align(own_masks, tuple(batch.x.shape), "masks"))
         for kind, masks in self.feedback.items():
             setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
-        if self.classes is not None and self.labels is not None:
-            batch.target = torch.from_numpy(encode(self.labels[index], self.classes))
+        if self.targets is not None:
+            batch.target = torch.from_numpy(self.targets[index])
         return batch
 
     def __getitems__(self, positions: Sequence[int]) -> tuple[Batch, Any]:
         """A whole batch for a DataLoader. Its y holds the user's labels, as `predict` does."""
-        y = None if self.labels is None else self.labels[self.index[positions]]
-        return self.batch(positions), to_tensor(y) if y is not None and y.dtype.kind in "biuf" else y
+        batch = self.batch(index := np.asarray(positions))
+        y = None if self.labels is None else self.labels[self.index[index]]
+        batch.y = to_tensor(y) if y is not None and y.dtype.kind in "biuf" else y
+        return batch, batch.y
 
     def __getitem__(self, position: int) -> tuple[Any, Any]:
         batch, y = self.__getitems__([position])

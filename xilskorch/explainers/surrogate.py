@@ -1,14 +1,15 @@
 """Explainers that fit a simple model to the network's answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..probe import Layout, Probe
+from ..probe import Layout, Probe, sweep
 from ..rows import chunks
 from .base import Explainer
 
@@ -46,23 +47,34 @@ class LIME(Explainer):
 
     @torch.no_grad()
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        return torch.stack([self._explain_row(probe, row, int(label)) for row, label in enumerate(target)])
+        inputs = probe.inputs.detach()
+        # Superpixels are found outside the interpreter's lock. A user's function may not stand threads.
+        with ThreadPoolExecutor(1 if callable(self.segments) else torch.get_num_threads()) as pool:
+            segments = list(pool.map(partial(self._numbered_segments, layout=probe.layout), inputs))
+        fits = []
 
-    def _explain_row(self, probe: Probe, row: int, label: int) -> Tensor:
-        x = probe.inputs[row]
-        labels, inverse = np.unique(self.segment(x, probe.layout), return_inverse=True)
-        segments = torch.from_numpy(inverse).to(x.device)
-        samples, solver = _design(len(labels), self.n_samples, self.kernel_width, self.random_state)
-        # Hiding a segment that is zero anyway gives no new input.
-        matters = np.bincount(segments.expand_as(x)[x != 0].cpu(), minlength=len(labels)) > 0
-        packed = np.packbits(samples & matters, axis=1)
-        _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-        answers = []
-        for kept in chunks(samples[distinct], probe.layout.rows_per_pass):
-            hidden = x * torch.from_numpy(kept).to(x)[:, segments]
-            logits = probe.logits_at(hidden, rows=torch.full((len(kept),), row, device=x.device))
-            answers.append(logits.softmax(1)[:, label])
-        return torch.from_numpy(solver @ torch.cat(answers).double().cpu().numpy()[repeats]).to(x)[segments]
+        def copies() -> Iterator[tuple[int, Tensor]]:
+            for row, (x, labels) in enumerate(zip(inputs, segments, strict=True)):
+                count = int(labels.max()) + 1
+                samples, solver = _design(count, self.n_samples, self.kernel_width, self.random_state)
+                # Hiding a segment that is zero anyway gives no new input.
+                matters = np.bincount(labels.expand_as(x)[x != 0].cpu(), minlength=count) > 0
+                packed = np.packbits(samples & matters, axis=1)
+                _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+                fits.append((solver, repeats))
+                for kept in chunks(samples[distinct], probe.layout.rows_per_pass):
+                    yield row, x * torch.from_numpy(kept).to(x)[:, labels]
+
+        answers = sweep(probe, copies(), lambda logits, rows: logits.softmax(1).gather(1, target[rows, None])[:, 0])
+        return torch.stack(
+            [
+                torch.from_numpy(solver @ own.double().cpu().numpy()[repeats]).to(inputs)[labels]
+                for own, labels, (solver, repeats) in zip(answers, segments, fits, strict=True)
+            ]
+        )
+
+    def _numbered_segments(self, x: Tensor, layout: Layout) -> Tensor:
+        return torch.from_numpy(np.unique(self.segment(x, layout), return_inverse=True)[1]).to(x.device)
 
     def segment(self, x: Tensor, layout: Layout) -> np.ndarray:
         """An integer label per position, in a shape that broadcasts to one row."""

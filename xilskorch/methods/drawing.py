@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..labels import encode
 from ..refill import Donors
 from ..rows import Batch
 from .base import Method
@@ -27,9 +26,8 @@ class Drawing:
         self.annotated = donors.rows.annotated
         # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
         self.odds = None
-        if class_weight is not None and self.borrows:
-            rows = donors.rows
-            self.odds = np.cumsum(class_weight.double().numpy()[encode(rows.y, rows.classes)])  # type: ignore[arg-type]
+        if class_weight is not None and self.borrows and (targets := donors.rows.targets) is not None:
+            self.odds = np.cumsum(class_weight.double().numpy()[targets[donors.rows.index]])
 
     @property
     def borrowing(self) -> float:

@@ -64,7 +64,7 @@ class Objective:
             with conditions.recording():
                 logits = network(batch)
             return logits, self._probe(network, self.drawing.draw(self.annotated, self.size), conditions)
-        if not any((masks := getattr(batch, kind)) is not None and masks.any() for kind in self.kinds):
+        if not any((masks := getattr(batch, kind)) is not None and masks.amax() for kind in self.kinds):
             return network(batch, eager=False), None
         probe = self._probe(network, self.drawing.weighed(batch))
         return probe.logits if training else probe.logits.detach(), probe
@@ -97,7 +97,7 @@ class Objective:
                 raise ValueError(f"{name} must return one value per row, but gave shape {tuple(per_row.shape)}.")
             if probe.create_graph and not per_row.requires_grad:
                 raise ValueError(f"{name} has no gradient, so it would train nothing. Do not detach its result.")
-            marked = masks.flatten(1).any(1)
+            marked = masks.flatten(1).amax(1) > 0
             values[name] = torch.where(marked, per_row, 0).sum() / marked.sum().clamp_min(1)
         return values
 

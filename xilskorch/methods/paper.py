@@ -52,6 +52,10 @@ class RBR(Method):
     Σ (M ⊙ f ⊙ g)² with f = ∂/∂x Σ_θ ∂ℓ/∂θ, which takes the Hessian as the identity (Shao et al. 2021).
     """
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(weight_gradients=True)
+
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         parameters = [p for p in probe.network.eager.parameters() if p.requires_grad]
         slopes = torch.autograd.grad(probe.loss.sum(), parameters, create_graph=True, allow_unused=True)

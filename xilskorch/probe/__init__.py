@@ -4,6 +4,7 @@ from .layout import Layout, normalise
 from .network import Network, Traits, evaluating, uncompiled
 from .probe import Needs, Probe
 from .replay import Conditions
+from .sweeping import sweep
 from .tuning import tuned
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Traits",
     "evaluating",
     "normalise",
+    "sweep",
     "tuned",
     "uncompiled",
 ]

@@ -1,4 +1,4 @@
-"""Convolution and max pooling whose derivatives of every order run on the kernels of a plain training step.
+"""Layers whose derivatives of every order run on the kernels of a plain training step.
 
 torch's own second derivative of a convolution swaps the batch and channel axes, which is several times slower.
 """
@@ -85,7 +85,7 @@ class Convolution:
             value,
             (x, self.in_input, w),
             (w, lambda g, x: self.in_weight(x, g), x),
-            (bias, lambda g: g.sum((0, 2, 3))),
+            (bias, lambda g: g.movedim(1, -1).sum(0).sum((0, 1))),
         )
 
     def in_input(self, g: Tensor, w: Tensor) -> Tensor:
@@ -152,3 +152,27 @@ class Selection:
         like = _blank(self.x_shape, g)
         value = torch.ops.aten.max_pool2d_with_indices_backward(g.detach(), like, *self.options, winners)
         return _with_derivatives(value, (g, self.select, winners))
+
+
+def linear(func: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer for which the sum of the weight's gradient has cheap derivatives: they are of rank one."""
+    if weight.ndim != 2 or torch.is_autocast_enabled(input.device.type):
+        return func(input, weight, bias)
+    with torch.no_grad():
+        value = func(input, weight, bias)
+    return _with_derivatives(
+        value, (input, torch.matmul, weight), (weight, _outer, input), (bias, lambda g: _as_rows(g).sum(0))
+    )
+
+
+def _outer(g: Tensor, x: Tensor) -> Tensor:
+    g, x = _as_rows(g), _as_rows(x)
+    return _with_derivatives(g.detach().T @ x.detach(), (x, _times, g), (g, lambda w, x: _times(w.T, x), x))
+
+
+def _times(w: Tensor, rows: Tensor) -> Tensor:
+    return rows @ w if any(w.stride()) else (rows.sum(1, keepdim=True) * w[:1, :1]).expand(-1, w.shape[1])
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -77,7 +78,10 @@ class Layout:
     def from_grid(self, cells: Tensor) -> Tensor:
         """A layer's map `(N, 1, ...)`, enlarged by nearest neighbour to broadcast against the input."""
         grid = self._grid(cells)
-        plane = F.interpolate(cells, size=grid, mode="nearest")
+        plane = cells
+        for axis, size in reversed(list(enumerate(grid, start=2))):  # several times faster than all axes at once
+            sources = torch.arange(cells.shape[axis], device=cells.device, dtype=torch.float32)
+            plane = plane.index_select(axis, F.interpolate(sources[None, None], size)[0, 0].long())
         if self._has_channels(cells):
             return plane.movedim(1, self.channel_axis)
         return plane.expand(-1, math.prod(self.shape) // math.prod(grid), *grid).reshape(-1, *self.shape)

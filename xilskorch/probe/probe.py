@@ -16,6 +16,7 @@ from ..names import unknown
 from ..refill import Donors, Refill, sized_like
 from ..rows import Batch
 from .decomposition import Decomposition
+from .derivatives import linear
 from .interceptor import CONVOLUTIONS, Interceptor
 from .layout import Layout
 from .network import Network
@@ -32,14 +33,17 @@ class Needs:
         The layers whose output is read, by name. `None` stands for the last convolution.
     decomposition
         Whether the logits are split into the masked features' part and the rest.
+    weight_gradients
+        Whether a gradient in the weights is differentiated again. This only chooses faster kernels.
     """
 
     layers: tuple[str | None, ...] = ()
     decomposition: bool = False
+    weight_gradients: bool = False
 
     def __or__(self, other: "Needs") -> "Needs":
-        layers = tuple(dict.fromkeys(self.layers + other.layers))
-        return Needs(layers, self.decomposition or other.decomposition)
+        both: dict[str, Any] = {need: wanted or getattr(other, need) for need, wanted in vars(self).items()}
+        return Needs(**both | {"layers": tuple(dict.fromkeys(self.layers + other.layers))})
 
 
 class Probe:
@@ -73,6 +77,7 @@ class Probe:
         self._cache: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         parts = Decomposition() if self.needs.decomposition else None
         watchers = chain(
+            [Interceptor({"linear": linear})] * self.needs.weight_gradients,
             [] if parts is None else [parts],
             [conditions.replaying() if conditions else self.conditions.recording()],
             map(self._tap, self.needs.layers),

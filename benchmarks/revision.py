@@ -36,6 +36,8 @@ for seed in options.seeds:
         record("auto, 6 epochs", net.partial_fit(X, y, masks=masks))
         wide = binary_dilation(masks, np.ones((1, 1, 5, 5), bool))
         record("auto, 3 epochs, masks two pixels too wide", revision(max_epochs=3).fit(X, y, wide))
+    if "bare" in options.parts:
+        record("no term, 75 steps", revision(xil=[], max_epochs=1).fit(X[: 256 * 75], y[: 256 * 75]))
     for name in NAMES if "bare" in options.parts else ():
         # Integrated gradients cost fifty passes a step.
         rows = slice(256 * (15 if name == "integrated_gradients" else 75))

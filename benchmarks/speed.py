@@ -17,6 +17,9 @@ from torch.utils.data import RandomSampler
 
 from xilskorch import XILClassifier, wr_score, wrong_reason
 from xilskorch.datasets import load_decoy_fashion_mnist
+from xilskorch.experiments.files import find_spec, read_spec
+from xilskorch.experiments.runner import Experiment
+from xilskorch.experiments.spec import Spec
 from xilskorch.models import ConvNet
 
 LAMS = {"rrr": 2560, "rbr": 391, "rrr_g": 1, "hint": 1, "cdep": 1}
@@ -114,21 +117,37 @@ def scoring():
         yield race(f"wr {name}", sides, (n, n), options.rounds, memory_at=1 if name == "lime" else 256)
 
 
+def to_triple():
+    """A whole fit that reaches the figures of the paper's triple, against 50 epochs of the baseline's steps."""
+    path, (train, _) = find_spec("best_decoy_fashion_mnist"), load_decoy_fashion_mnist()
+    data = [part[:2560] for part in (train.X, train.y, train.masks, train.reward_masks)]
+
+    def step():
+        return seconds(baseline.train, baseline.papers_network(), [(n, LAMS[n]) for n in TRIPLE], *data, 256) / 10
+
+    experiment = Experiment(Spec.check(read_spec(path, ["train.max_epochs=8"])), path.parent)
+    before = min(step(), step())
+    scores = experiment.run("best", 0, lambda *_: None).scores
+    theirs = 50 * len(train) / 256 * min(before, step())
+    figures = {name: 100 * value for name, value in scores.items() if name.startswith(("test_", "wr_"))}
+    yield figures | {"s": scores["fit_seconds"], "their s": theirs, "ratio": theirs / scores["fit_seconds"]}
+
+
 def plain():
-    """Time per row of a whole fit of one epoch without terms, against skorch with the same module and optimizer."""
+    """Time per row of a whole fit without terms, against skorch with the same module, optimizer and ten epochs."""
     stock = partial(skorch.NeuralNetClassifier, criterion=nn.CrossEntropyLoss, optimizer=torch.optim.Adam, lr=1e-3)
     classes = XILClassifier, partial(stock, train_split=None, iterator_train__shuffle=True)
 
     def fit(cls, module, data, n):
-        return seconds(cls(module, max_epochs=1, verbose=0).fit, data[0][:n], data[1][:n])
+        return seconds(cls(module, verbose=0).fit, data[0][:n], data[1][:n])
 
     for module, shape in ((baseline.papers_network, (1, 28, 28)), (mlp, (100,))):
-        for n in (200, 10_000):
+        for n in (200, 3000):
             sides = [partial(fit, cls, module, noise(n, *shape)) for cls in classes]
             yield race(f"{module.__name__}, {n} rows", sides, (n, n), options.rounds, memory_at=200)
 
 
-PARTS = {part.__name__: part for part in (paper, functional, table, resnet18, scoring, plain, interfaces)}
+PARTS = {part.__name__: part for part in (paper, functional, table, resnet18, scoring, to_triple, plain, interfaces)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {' '.join(PARTS)}")

@@ -11,7 +11,7 @@ from lime.lime_image import LimeImageExplainer
 from torch import nn
 from torch.autograd import grad
 
-from xilskorch.explainers.surrogate import superpixels
+from xilskorch.explainers.segments import superpixels
 
 
 def papers_network() -> nn.Module:

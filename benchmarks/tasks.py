@@ -15,11 +15,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
-from xilskorch import XILClassifier
+from xilskorch import Words, XILClassifier
 from xilskorch.callbacks import OneCycle
 from xilskorch.datasets import DATASETS
 from xilskorch.datasets.decoy import BORDER, CORNERS
-from xilskorch.models import MLP, ConvNet
+from xilskorch.datasets.sentences import DECOYS, with_decoys
+from xilskorch.models import MLP, ConvNet, ViT, pretrained
 
 Array = np.ndarray
 Pair = tuple[Array, Array]
@@ -52,7 +53,11 @@ class Task:
 
         def marked(X: Array, y: Array, fair: bool, at_least: int = 0) -> Data:
             rows = np.tile(np.arange(len(y)), max(1, at_least // len(y)))
-            X, masks = self.mark(X[rows].astype(np.float32), rng.permutation(y[rows]) if fair else y[rows], rng)
+            X, masks = self.mark(
+                X[rows].astype(object if X.dtype == object else np.float32),
+                rng.permutation(y[rows]) if fair else y[rows],
+                rng,
+            )
             return Data(X, y[rows], masks)
 
         parts = {
@@ -63,7 +68,8 @@ class Task:
             "fair_valid": marked(X_valid, y_valid, fair=True, at_least=400),
             "test": marked(*test, fair=True, at_least=400),
         }
-        parts["train"].masks[rng.random(len(y)) >= self.annotated_share] = False
+        if self.annotated_share < 1:
+            parts["train"].masks[rng.random(len(y)) >= self.annotated_share] = False
         return parts
 
     def net(self, seed: int, **params: Any) -> XILClassifier:
@@ -94,9 +100,13 @@ def grey_corner(X: Array, labels: Array, rng: np.random.Generator, top: float = 
     return X * np.float32(top / 255), masks
 
 
+def square_in_border(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
+    X[masks := boxes(BORDER[labels])] = 255
+    return X, masks
+
+
 def square_in_masked_border(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
-    X[boxes(BORDER[labels])] = 255
-    return X, ~boxes(np.full((len(X), 2), 4), 20, 20)
+    return square_in_border(X, labels, rng)[0], ~boxes(np.full((len(X), 2), 4), 20, 20)
 
 
 def tumours(seed: int) -> tuple[Pair, Pair]:
@@ -161,13 +171,16 @@ def tint(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
     return (np.where(masks, photos * colours, photos) - 0.45) / 0.225, masks
 
 
-def resnet() -> nn.Module:
-    from transformers import ResNetForImageClassification, logging
+def quietly_pretrained(name: str, n_classes: int) -> nn.Module:
+    from transformers import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    options = {"num_labels": 4, "ignore_mismatched_sizes": True}
-    return ResNetForImageClassification.from_pretrained("microsoft/resnet-18", **options)
+    return pretrained(name, n_classes)
+
+
+def decoy_word(X: Array, labels: Array, rng: np.random.Generator, cue: str = "word") -> tuple[Array, Words]:
+    return with_decoys(X, labels, rng, cue), Words(DECOYS)
 
 
 def tops(seed: int) -> tuple[Pair, Pair]:
@@ -187,6 +200,9 @@ def ruler(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
     return np.where(masks, np.float32([[255], [128]] * 14), X) / 255, masks
 
 
+BERT = "google/bert_uncased_L-2_H-128_A-2"
+resnet, bert = partial(quietly_pretrained, "microsoft/resnet-18", 4), partial(quietly_pretrained, BERT, 2)
+SST2, FINE_TUNING = partial(bundled, "decoy_sst2"), {"max_epochs": 3, "batch_size": 32, "tokenizer": BERT}
 FASHION = partial(bundled, "decoy_fashion_mnist")
 SHORT = {"max_epochs": 4, "batch_size": 256, "lr": 2e-3}
 TASKS = {
@@ -218,5 +234,14 @@ TASKS = {
         {"max_epochs": 6, "class_weight": "balanced"},
         scoring="balanced_accuracy",
         annotated_share=0.1,
+    ),
+    "word": Task("SST-2, a decoy word for each class, two-layer BERT", SST2, decoy_word, bert, FINE_TUNING),
+    "presence": Task("SST-2, a word in one class only", SST2, partial(decoy_word, cue="presence"), bert, FINE_TUNING),
+    "vit": Task(
+        "Decoy digits, `ViT`",
+        partial(bundled, "decoy_digits"),
+        square_in_border,
+        ViT,
+        {"max_epochs": 30, "batch_size": 64},
     ),
 }

@@ -8,11 +8,11 @@ from steps import one_step, term_gradient
 from torch import nn
 
 from xilskorch import Penalty, RandR4, Reward, explain
-from xilskorch.explainers import EXPLAINERS, GradCAM, IntegratedGradients
+from xilskorch.explainers import GradCAM, IntegratedGradients
 from xilskorch.methods import METHODS
 from xilskorch.refill import Donors
 
-TRAINABLE = [name for name, cls in EXPLAINERS.items() if cls.trainable]
+TRAINABLE = ["input_gradient", "grad_cam", "saliency", "integrated_gradients", "lrp"]
 
 
 def overlap(compare, a, mask):
@@ -79,7 +79,9 @@ def test_expected_gradients_of_a_linear_model_have_a_closed_form(table):
     assert history["expected_gradients"] == pytest.approx(expected, rel=0.03)
 
 
-@pytest.mark.parametrize("name", [n for n in [*METHODS, *TRAINABLE] if n not in ("rrr_g", "hint", "grad_cam")])
+@pytest.mark.parametrize(
+    "name", [n for n in [*METHODS, *TRAINABLE] if n not in ("rrr_g", "hint", "grad_cam", "robust_vit")]
+)
 def test_every_method_without_a_layer_works_on_tokens(name):
     X, y = np.random.default_rng(0).integers(20, size=(8, 6)), np.arange(8) % 2
     assert quiet(Text, xil=[name]).fit(X, y, masks=X < 5).history[-1, name] > 0

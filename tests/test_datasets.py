@@ -6,7 +6,7 @@ import pytest
 from networks import quiet
 
 from xilskorch import counterfactual_score
-from xilskorch.datasets import DATASETS, idx, load_decoy_digits, load_decoy_mnist
+from xilskorch.datasets import DATASETS, files, load_decoy_digits, load_decoy_mnist
 from xilskorch.models import MLP, ConvNet
 
 
@@ -16,7 +16,10 @@ def load(name, request, **options):
     return DATASETS[name](**options)
 
 
-@pytest.mark.parametrize("name", DATASETS)
+IMAGES = [name for name in DATASETS if name != "decoy_sst2"]
+
+
+@pytest.mark.parametrize("name", IMAGES)
 def test_the_square_gives_the_class_in_training_only(name, request):
     parts, clean_parts = load(name, request), load(name, request, decoy=False)
     for split, clean, gives_class in zip(parts, clean_parts, (True, False), strict=True):
@@ -40,7 +43,7 @@ def test_the_digits_are_seeded_and_their_splits_disjoint():
     assert not np.array_equal(load_decoy_digits(random_state=1)[1].X, load_decoy_digits()[1].X)
 
 
-@pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.parametrize("name", IMAGES)
 def test_counterfactual_accuracy_on_confounded_rows_foretells_the_test(name, request):
     train, test = load(name, request)
     fit, valid = train[: len(train) * 2 // 3], train[len(train) * 2 // 3 :]
@@ -55,11 +58,11 @@ def mirror(tmp_path, monkeypatch):
     """A folder that stands in for the download site, with three images in each part."""
     folder = tmp_path / "mirror"
     folder.mkdir()
-    for key in [key for key in idx.MD5 if key.startswith("mnist/")]:
+    for key in [key for key in files.MD5 if key.startswith("mnist/")]:
         contents = bytes(16 + 3 * 784) if "images" in key else bytes(8) + bytes([1, 2, 3])
         (folder / key.removeprefix("mnist/")).write_bytes(gzip.compress(contents))
-        monkeypatch.setitem(idx.MD5, key, hashlib.md5(contents).hexdigest())
-    monkeypatch.setitem(idx.URLS, "mnist", f"{folder.as_uri()}/")
+        monkeypatch.setitem(files.MD5, key, hashlib.md5(contents).hexdigest())
+    monkeypatch.setitem(files.URLS, "mnist", f"{folder.as_uri()}/")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("XILSKORCH_DATA", raising=False)
     return folder

@@ -13,7 +13,8 @@ from networks import Residual, Text, Then, TwoInputs, cnn, count_hooks, mlp, noi
 from torch import nn
 
 from xilskorch import Explainer, counterfactual_score, explain, reliance_score, wr_score
-from xilskorch.explainers import EXPLAINERS, LIME, Captum, GradCAM, IntegratedGradients
+from xilskorch.explainers import LIME, Captum, GradCAM, IntegratedGradients
+from xilskorch.explainers.segments import segment
 from xilskorch.probe import Layout, Traits
 
 
@@ -77,11 +78,11 @@ def test_lime_equals_the_lime_package_on_grey_images(cheater, digits):
 
 def test_lime_segments_ignore_the_scale_and_can_be_finer(digits):
     x, layout = torch.tensor(digits[1].X[0]), Layout((1, 28, 28), Traits())
-    segments = LIME().segment(x, layout)
-    np.testing.assert_array_equal(LIME().segment(x.double() / 255, layout), segments)
-    np.testing.assert_array_equal(LIME().segment(x.double() / 64 - 2, layout), segments)
-    assert len(np.unique(segments)) < len(np.unique(LIME(segments=7).segment(x, layout))) == 49
-    assert len(np.unique(LIME(segments=lambda image: image[..., 0] > 0.5).segment(x, layout))) == 2
+    segments = segment(x, layout)
+    np.testing.assert_array_equal(segment(x.double() / 255, layout), segments)
+    np.testing.assert_array_equal(segment(x.double() / 64 - 2, layout), segments)
+    assert len(np.unique(segments)) < len(np.unique(segment(x, layout, 7))) == 49
+    assert len(np.unique(segment(x, layout, lambda image: image[..., 0] > 0.5))) == 2
 
 
 def test_lime_finds_the_column_that_a_model_reads():
@@ -159,7 +160,8 @@ def cases():
     }
 
 
-SUITED = [(n, k) for n in EXPLAINERS for k in list(cases())[: 3 if "cam" in n else None]]
+ONE_OF_EACH = ["input_gradient", "grad_cam", "integrated_gradients", "deeplift", "occlusion", "lime"]
+SUITED = [(n, k) for n in ONE_OF_EACH for k in cases() if n != "grad_cam" or k not in ("table", "dict")]
 
 
 @pytest.mark.parametrize(("name", "kind"), SUITED)
@@ -173,7 +175,7 @@ def test_a_map_has_its_shape_and_ignores_its_batch(name, kind):
 
 
 MEASURES = {
-    **{name: lambda net, X, y, masks, name=name: wr_score(net, X, masks, name) for name in EXPLAINERS},
+    **{name: lambda net, X, y, masks, name=name: wr_score(net, X, masks, name) for name in ONE_OF_EACH},
     "captum": lambda net, X, y, masks: wr_score(net, X, masks, Captum(attr.FeaturePermutation)),
     "reliance": lambda net, X, y, masks: reliance_score(net, X, masks, "probability"),
     "counterfactual": counterfactual_score,

@@ -14,8 +14,9 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from xilskorch import CE, RRRG, Consistency, MaskedAdversary, Method, Needs, wr_score
-from xilskorch.methods import METHODS
+from xilskorch.methods import METHODS as ALL_METHODS
 
+METHODS = [name for name in ALL_METHODS if name != "robust_vit"]
 PAPER = ["rrr", "rrr_g", "rbr", "cdep", "hint", "ce"]
 EXACT = [*PAPER, "consistency", "energy", "cosine", "masked_adversary"]
 

@@ -13,7 +13,7 @@ def donors_of(X, masks):
 
 def refilled(X, masks, how="swap"):
     donors = donors_of(X, masks)
-    return donors.refill(donors.read(donors.everyone), how).numpy()
+    return donors.refill(donors.read(donors.everyone), how).x.numpy()
 
 
 def test_a_patch_moves_and_the_subject_stays(digits):
@@ -52,7 +52,7 @@ def test_rows_without_feedback_give_their_backgrounds_too():
     X[..., 2:6, 2:6] = -1
     masks = (X >= 0) & (np.arange(40) < 2)[:, None, None, None]
     donors = donors_of(X, masks)
-    new = donors.refill(donors.read(np.zeros(200, int)), "swap").numpy()
+    new = donors.refill(donors.read(np.zeros(200, int)), "swap").x.numpy()
     assert np.array_equal(new < 0, X[[0] * 200] < 0)
     assert len(np.unique(new[:, 0, 0, 0])) > 30
 

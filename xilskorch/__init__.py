@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from .auditing import audit
     from .classifier import XILClassifier
     from .explainers import Explainer
+    from .faithful import faithfulness, randomisation_check
     from .feedback import WithMasks
     from .inspection import explain
+    from .marks import Edits, Spans, Words
     from .methods import (
         CDEP,
         CE,
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
         Penalty,
         RandR4,
         Reward,
+        RobustViT,
     )
     from .metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
     from .probe import Needs, Probe
@@ -39,6 +42,7 @@ __all__ = [
     "RRRG",
     "Consistency",
     "Cosine",
+    "Edits",
     "Energy",
     "ExpectedGradients",
     "Explainer",
@@ -49,12 +53,17 @@ __all__ = [
     "Probe",
     "RandR4",
     "Reward",
+    "RobustViT",
+    "Spans",
     "WithMasks",
+    "Words",
     "XILClassifier",
     "audit",
     "counterfactual_score",
     "counterfactual_scorer",
     "explain",
+    "faithfulness",
+    "randomisation_check",
     "reliance_score",
     "reliance_scorer",
     "wr_details",
@@ -62,7 +71,10 @@ __all__ = [
     "wr_scorer",
     "wrong_reason",
 ]
-_HOMES = ("feedback", "probe", "explainers", "methods", "inspection", "classifier", "metrics", "scorers", "auditing")
+_HOMES = (
+    *("feedback", "marks", "probe", "explainers", "methods", "inspection", "classifier"),
+    *("metrics", "scorers", "auditing", "faithful"),
+)
 
 
 def __getattr__(name: str) -> Any:

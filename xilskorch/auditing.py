@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .explainers import as_explainer
+from .explainers import GradCAM, with_map
 from .inspection import Subject, examining
 from .labels import encode
 from .metrics import annotated_rows, counterfactual_answers, probabilities, refilled_answers, wrong_reason_of
+from .probe import Probe
 from .refill import Refill
 from .rows import labelled
 
@@ -36,7 +37,7 @@ def audit(
     net
         As in `explain`: it may be a bare module that was trained elsewhere.
     explainers
-        Those to report wr for. By default the paper's four, without Grad-CAM if there is no convolution.
+        Those to report wr for. By default the paper's four, without Grad-CAM if it does not suit the model.
     wr_rows
         wr is computed on at most this many annotated rows, drawn at random.
     refill, n_refills, random_state
@@ -52,9 +53,9 @@ def audit(
     rng = np.random.default_rng(random_state)
     with examining(net, X, y, masks) as subject:
         if explainers is None:
-            has_grid = subject.network.traits.last_convolution is not None
+            has_grid = not GradCAM().unmet(Probe(subject.network, next(subject.batches(np.arange(1)))[1]))
             explainers = ["input_gradient", *["grad_cam"] * has_grid, "integrated_gradients", "lime"]
-        chosen = [as_explainer(e) for e in ([explainers] if isinstance(explainers, str) else explainers)]
+        chosen = [with_map(e) for e in ([explainers] if isinstance(explainers, str) else explainers)]
         labels, annotated = labelled(subject.rows), annotated_rows(subject)
         target = encode(labels, subject.classes(labels))
         right = probabilities(subject, np.arange(len(target))).argmax(1) == target

@@ -31,6 +31,8 @@ class XILClassifier(Estimator):
         rows from the whole training set. "auto" draws a few of any rows, and lends masks to those without.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
+    tokenizer : Hugging Face tokenizer, its name, or None
+        With it, X may be strings. They are padded per batch and explained by word.
     random_state : int, RandomState or None
         Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
     mixed_precision : bool
@@ -73,6 +75,7 @@ class XILClassifier(Estimator):
         xil: Any = "auto",
         feedback_batch_size: int | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
+        tokenizer: Any = None,
         random_state: Any = None,
         mixed_precision: bool = False,
         criterion: Any = nn.CrossEntropyLoss,
@@ -86,6 +89,7 @@ class XILClassifier(Estimator):
         self.xil = with_term_params(xil, nested) if nested else xil
         self.feedback_batch_size = feedback_batch_size
         self.class_weight = class_weight
+        self.tokenizer = tokenizer
         self.random_state = random_state
         self.mixed_precision = mixed_precision
 
@@ -119,7 +123,7 @@ class XILClassifier(Estimator):
             self.objective_ = self.override_ = None
         return self
 
-    def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> np.ndarray:
+    def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
         """One map per row, for the predicted class or the label `target`. See `xilskorch.explain`."""
         return explain(self, X, explainer, target)
 

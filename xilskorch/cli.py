@@ -48,9 +48,9 @@ def run(
         _fail(f"{error.filename}: {error.strerror}. Check SPEC and --out.", status=2)
     failures = _run_jobs(experiment, results)
     if results.outcomes:
-        results.draw()
+        files = results.draw()
         Console().print(results.table())
-        typer.echo(f"Wrote results.csv, spec.yaml and explanations.png to {results.folder}")
+        typer.echo(f"Wrote {', '.join(files)} to {results.folder}")
     if results.earlier:
         typer.echo(f"The files that were there are now in {results.earlier}")
     if failures:

@@ -26,6 +26,7 @@ from .names import unknown
 from .probe import Network, tuned, uncompiled
 from .randomness import child_seed, seeded
 from .rows import Batch, Rows, as_rows, labelled
+from .texts import Tokenizer
 
 
 class Parts(NamedTuple):
@@ -38,6 +39,7 @@ class Estimator(OnAnyDevice):
 
     class_weight: Any
     random_state: Any
+    tokenizer: Any
     mixed_precision: bool
     virtual_params_: dict[str, Any]
     fitted_attributes: tuple[str, ...] = (
@@ -115,14 +117,16 @@ class Estimator(OnAnyDevice):
             dataset = self.dataset(table, y, **options)
             X = WithMasks(dataset, X.masks, X.reward_masks) if isinstance(X, WithMasks) else dataset
         collate = self.get_params_for("iterator_train" if training else "iterator_valid").get("collate_fn")
-        rows = as_rows(X, y, masks, reward_masks, key=getattr(self, "input_key_", None), collate=collate)
+        key = getattr(self, "input_key_", None)
+        tokenizer = None if self.tokenizer is None else Tokenizer(self.tokenizer, getattr(self, "module_", None))
+        rows = as_rows(X, y, masks, reward_masks, key=key, collate=collate, tokenizer=tokenizer)
         is_table = len(rows.shape) == 2 and rows.key is None and not isinstance(table, torch.utils.data.Dataset | Batch)
         if is_table and hasattr(self, "n_features_in_") and not (hasattr(self, "traits_") and self.traits_.takes_ids):
             validate_data(self, table, reset=False, skip_check_array=True)
         return rows
 
     def get_dataset(self, X: Any, y: Any = None) -> Rows:
-        return self.get_rows(X, y)
+        return self.get_rows(X.X if isinstance(X, WithMasks) else X, y)  # a rule need not match rows to predict
 
     def check_data(self, X: Any, y: Any = None) -> None:
         """The data was checked when it became rows."""
@@ -297,7 +301,8 @@ class Estimator(OnAnyDevice):
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
         if batch is not None and not hasattr(self, "traits_"):  # initialised and loaded, but never fitted
             self.traits_ = Network.inspect(self.module_, batch, arguments).traits
-        return Network(self.module_, self.traits_, arguments or {}, mixed_precision=self.mixed_precision)
+        context: dict[str, Any] = {"read": self.get_rows, "classes": getattr(self, "classes_inferred_", None)}
+        return Network(self.module_, self.traits_, arguments or {}, mixed_precision=self.mixed_precision, **context)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch."""
@@ -332,7 +337,7 @@ class Estimator(OnAnyDevice):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy. A Dataset's own labels serve when y is left out."""
-        return super().score(X, labelled(self.get_rows(X)) if y is None else y, sample_weight)
+        return super().score(X, labelled(self.get_dataset(X)) if y is None else y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

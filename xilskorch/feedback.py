@@ -1,6 +1,7 @@
 """Feedback masks: what is accepted, and the X that carries them through a split."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +25,20 @@ def to_array(values: Any) -> np.ndarray:
 
 def is_dict(X: Any) -> bool:
     return isinstance(X, Mapping) and not sparse.issparse(X)  # one sparse format is a dict inside
+
+
+def is_text(X: Any) -> bool:
+    """Whether X is one column of strings."""
+    if isinstance(X, pd.DataFrame | pd.Series | np.ndarray):
+        return X.ndim > 0 and X.shape[1:] in ((), (1,)) and is_text(np.asarray(X)[:20].ravel().tolist())
+    return isinstance(X, Sequence) and any(isinstance(x, str) for x in X[:20])
+
+
+class Rule(ABC):
+    """Masks that are worked out from the X that reaches the estimator. One with a length has an entry per row."""
+
+    @abstractmethod
+    def resolve(self, source: Any, tokenizer: Any) -> np.ndarray: ...
 
 
 def check_masks(masks: Any, name: str, X: Any = None) -> np.ndarray:
@@ -100,11 +115,11 @@ class WithMasks:
         self.masks = self._checked(masks, "masks")
         self.reward_masks = self._checked(reward_masks, "reward_masks")
 
-    def _checked(self, masks: Any, name: str) -> np.ndarray | None:
-        if masks is None:
-            return None
-        masks = check_masks(masks, name, self.X)
-        if len(self.shape) > 1:
+    def _checked(self, masks: Any, name: str) -> Any:
+        if masks is None or (isinstance(masks, Rule) and not isinstance(masks, Sized)):
+            return masks
+        masks = masks if isinstance(masks, Rule) else check_masks(masks, name, self.X)
+        if len(self.shape) > 1 and not is_text(self.X) and not isinstance(masks, Rule):
             align(masks, self.shape, name)
         elif len(masks) not in (1, len(self)):
             raise ValueError(
@@ -132,7 +147,7 @@ class WithMasks:
         part = WithMasks(_take(self.X, index))
         for kind in KINDS:
             masks = getattr(self, kind)
-            setattr(part, kind, masks if masks is None or len(masks) == 1 else masks[index])
+            setattr(part, kind, masks[index] if hasattr(masks, "shape") and len(masks) > 1 else masks)
         return part
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -142,7 +157,8 @@ class WithMasks:
         )
 
     def __repr__(self) -> str:
-        kinds = [f"{kind}={masks.shape}" for kind in KINDS if (masks := getattr(self, kind)) is not None]
+        given = {kind: masks for kind in KINDS if (masks := getattr(self, kind)) is not None}
+        kinds = [f"{kind}={masks if isinstance(masks, Rule) else masks.shape}" for kind, masks in given.items()]
         return f"WithMasks({', '.join([f'X={self.shape}', *kinds])})"
 
 

@@ -1,9 +1,11 @@
 """Running a trained model on data without changing anything about it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,10 @@ from .explainers import Explainer, as_explainer
 from .feedback import WithMasks, to_array
 from .labels import encode, resolve_classes
 from .memory import reusing_memory
-from .probe import Layout, Network, Probe, evaluating, tuned
+from .probe import Layout, Needs, Network, Probe, evaluating, tuned
 from .randomness import seeded
 from .rows import Batch, Rows, as_rows, chunks
+from .texts import Texts
 
 _PATIENCE = 2  # seconds before a progress bar shows
 
@@ -31,14 +34,22 @@ class Subject:
 
     network: Network
     rows: Rows
-    known_classes: np.ndarray | None
     verbose: bool = False
 
     def classes(self, y: np.ndarray) -> np.ndarray:
         """The label of each output. For a bare module they follow from y, as they would in a fit."""
-        n_outputs = self.network.traits.n_classes
-        known = self.known_classes is not None and len(self.known_classes) == n_outputs
-        return resolve_classes(y, n_outputs, self.network.eager, self.known_classes if known else None)
+        n_outputs, known = self.network.traits.n_classes, self.network.classes
+        fits = known is not None and len(known) == n_outputs
+        return resolve_classes(y, n_outputs, self.network.eager, known if fits else None)
+
+    def targets(self, target: Any) -> np.ndarray | None:
+        """The output to explain in each row, for one label or one per row."""
+        if target is None:
+            return None
+        labels, size = np.atleast_1d(to_array(target)), len(self.rows)
+        if labels.shape not in ((1,), (size,)):
+            raise ValueError(f"target must be one label or {size} of them, but has shape {labels.shape}.")
+        return np.broadcast_to(encode(labels, self.classes(labels), "target"), size)
 
     def batches(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
         """The rows at `positions`, a chunk at a time. Long work gets a progress bar, if someone is watching."""
@@ -50,17 +61,22 @@ class Subject:
                 bar.update(len(chunk))
 
     def maps(
-        self, explainer: Explainer, positions: np.ndarray, targets: np.ndarray | None = None
-    ) -> Iterator[tuple[Tensor, Probe]]:
-        """The maps of the rows at `positions`, a chunk at a time, each with its probe."""
+        self, explainers: Sequence[Explainer], positions: np.ndarray, targets: np.ndarray | None = None
+    ) -> Iterator[tuple[list[Tensor], Probe]]:
+        """Each explainer's maps of the rows at `positions`, a chunk at a time, with the probe that they share."""
+        needs = reduce(or_, (explainer.needs for explainer in explainers), Needs())
         for chunk, batch in self.batches(positions):
-            probe = Probe(self.network, batch, explainer.needs)
+            probe = Probe(self.network, batch, needs)
             target = probe.predicted if targets is None else torch.as_tensor(targets[chunk]).to(probe.predicted)
-            with torch.enable_grad():
-                maps = explainer.to_map(explainer(probe, target), probe.layout).detach()
-            if not (maps.isfinite().all() and probe.logits.isfinite().all()):
-                raise ValueError(f"{explainer.name} gave a map that is not finite. Check the model's weights.")
-            yield maps, probe
+            yield [_maps(explainer, probe, target) for explainer in explainers], probe
+
+
+@torch.enable_grad()
+def _maps(explainer: Explainer, probe: Probe, target: Tensor) -> Tensor:
+    maps = explainer.to_map(explainer.attribute(probe, target), probe.layout).detach()
+    if not (maps.isfinite().all() and probe.logits.isfinite().all()):
+        raise ValueError(f"{explainer.name} gave a map that is not finite. Check the model's weights.")
+    return maps
 
 
 @contextmanager
@@ -83,12 +99,13 @@ def examining(net: Any, X: Any, y: Any = None, masks: Any = None) -> Iterator[Su
     module = net if isinstance(net, nn.Module) else net.module_
     device = next(module.parameters(), torch.empty(0)).device
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
-        rows = getattr(net, "get_rows", as_rows)(X, y, masks)
-        network = tuned(Network.inspect(module, rows.head()), rows)
-        yield Subject(network, rows, getattr(net, "classes_", None), bool(getattr(net, "verbose", True)))
+        read, classes = getattr(net, "get_rows", as_rows), getattr(net, "classes_", None)
+        rows = read(X, y, masks)
+        network = tuned(replace(Network.inspect(module, rows.head()), read=read, classes=classes), rows)
+        yield Subject(network, rows, bool(getattr(net, "verbose", True)))
 
 
-def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> np.ndarray:
+def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
     """One map per row.
 
     Parameters
@@ -96,7 +113,8 @@ def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = N
     net
         A fitted `XILClassifier`, a Pipeline or search that ends in one, or a bare `nn.Module`.
     explainer
-        A name, an `Explainer` or a captum attribution class.
+        A name, an `Explainer` or a captum attribution class. A list or dict of them gives a dict of results,
+        from one shared pass.
     target
         The label to explain, or one per row. By default each row's predicted class.
 
@@ -104,13 +122,30 @@ def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = N
     -------
     maps : ndarray
         `(N, H, W)` for images, with channels summed; `(N, T)` for token ids; X's shape otherwise.
+        For strings it is a list with a Series of each text's words.
     """
-    explainer = as_explainer(explainer)
-    with examining(net, X) as subject:
-        size, targets = len(subject.rows), None
-        if target is not None:
-            labels = np.atleast_1d(to_array(target))
-            if labels.shape not in ((1,), (size,)):
-                raise ValueError(f"target must be one label or {size} of them, but has shape {labels.shape}.")
-            targets = np.broadcast_to(encode(labels, subject.classes(labels), "target"), size)
-        return np.concatenate([to_array(maps) for maps, _ in subject.maps(explainer, np.arange(size), targets)])
+    explainers = by_name(explainer)
+    with examining(net, X.X if isinstance(X, WithMasks) else X) as subject:
+        size, targets = len(subject.rows), subject.targets(target)
+        found = zip(*(maps for maps, _ in subject.maps([*explainers.values()], np.arange(size), targets)), strict=True)
+        results = {name: _joined(parts, subject.rows) for name, parts in zip(explainers, found, strict=True)}
+    return results if isinstance(explainer, list | tuple | Mapping) else results.popitem()[1]
+
+
+def by_name(explainers: Any) -> dict[str, Explainer]:
+    """One explainer, a list of them or a dict, as a dict."""
+    if isinstance(explainers, Mapping):
+        named = {name: as_explainer(explainer) for name, explainer in explainers.items()}
+    else:
+        listed = [*map(as_explainer, explainers if isinstance(explainers, list | tuple) else [explainers])]
+        if len(named := {explainer.name: explainer for explainer in listed}) < len(listed):
+            raise ValueError("Two explainers have the same name. Pass a dict that gives each its own.")
+    if not named:
+        raise ValueError("The list of explainers is empty. Name one at least.")
+    return named
+
+
+def _joined(parts: Sequence[Tensor], rows: Rows) -> Any:
+    if parts[0].ndim > 1 and isinstance(rows.source, Texts):
+        return rows.source.by_word([row for part in parts for row in to_array(part)], rows.index)
+    return np.concatenate([to_array(part) for part in parts])

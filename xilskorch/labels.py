@@ -12,6 +12,11 @@ from .feedback import to_array
 
 
 def check_labels(y: Any) -> np.ndarray:
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array with one label per row, but has shape {tuple(y.shape)}. Multi-label targets are "
+            "not supported: train one model for each label. For one-hot labels, pass y.argmax(1)."
+        )
     labels = column_or_1d(to_array(y) if isinstance(y, Tensor) else y, warn=True)
     if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
         raise ValueError("y contains NaN, None or infinity. Drop the rows that have no label.")

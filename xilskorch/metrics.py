@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from skorch.callbacks.scoring import convert_sklearn_metric_function
 from torch import Tensor
 
-from .explainers import Explainer, as_explainer
+from .explainers import Explainer, with_map
 from .feedback import align, as_weights, check_masks, to_array
 from .inspection import Subject, examining
 from .labels import encode
 from .names import look_up
 from .overlap import WrongReason, overlap
-from .refill import Donors, Refill, check_refill
+from .refill import Donors, Refill, check_refill, masks_of
 from .rows import Batch, labelled
 from .sources import to_tensor
 
@@ -46,7 +45,7 @@ def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float
     marked = weights.flatten(1).any(1)
     _require_feedback(int(marked.sum()))
     values, weights = values[marked], weights[marked]
-    return _reported(overlap(lambda start: [] if start else [(values, weights)], len(maps), threshold))
+    return _reported(overlap(lambda start: [] if start else [(values, weights, None)], len(maps), threshold))
 
 
 def wr_score(
@@ -63,7 +62,7 @@ def wr_details(
     net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
 ) -> WrongReason:
     """`wr_score`, with each row's value and the counts of the rows that were left out."""
-    explainer = as_explainer(explainer)
+    explainer = with_map(explainer)
     with examining(net, X, masks=masks) as subject:
         return wrong_reason_of(subject, explainer, annotated_rows(subject), threshold)
 
@@ -149,7 +148,7 @@ class _Echo(ClassifierMixin, BaseEstimator):
 
 
 def annotated_rows(subject: Subject) -> np.ndarray:
-    if (positions := subject.rows.annotated.get("masks")) is None:
+    if (positions := _donors(subject, 0).with_feedback.get("masks")) is None:
         raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
     _require_feedback(len(positions))
     return positions
@@ -166,10 +165,9 @@ def _require_feedback(n_rows: int) -> None:
 def wrong_reason_of(
     subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
 ) -> WrongReason:
-    def chunks(start: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for maps, probe in subject.maps(explainer, positions[start:]):
-            if probe.batch.masks is not None:
-                yield maps, probe.layout.marks(probe.batch.masks)
+    def chunks(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
+        for (maps,), probe in subject.maps([explainer], positions[start:]):
+            yield maps, probe.layout.marks(masks_of(probe.batch)), probe.present_in_map
 
     return overlap(chunks, len(subject.rows), threshold)
 
@@ -195,9 +193,9 @@ def refilled_answers(
     donors, changed = _donors(subject, random_state), []
 
     def refilled(batch: Batch) -> Batch:
-        x = donors.refill(batch, refill)
-        changed.append(not torch.equal(x, batch.x))
-        return replace(batch, x=x)
+        new = donors.refill(batch, refill)
+        changed.append(not torch.equal(new.x, batch.x))
+        return new
 
     after = np.stack([probabilities(subject, positions, refilled) for _ in range(n_refills)])
     if refill == "swap" and len(subject.rows.shape) == 2 and not any(changed):
@@ -227,7 +225,7 @@ def counterfactual_answers(
 
 
 def _donors(subject: Subject, random_state: int | None) -> Donors:
-    return Donors(subject.rows, subject.network.prepare, np.random.default_rng(random_state))
+    return subject.network.donors(subject.rows, np.random.default_rng(random_state))
 
 
 def _reported(result: WrongReason) -> float:

@@ -1,10 +1,13 @@
-"""Two small networks that size themselves from the data."""
+"""Small networks that size themselves from the data, and pretrained ones by name."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from .extras import import_transformers
 
 
 class SelfSizing(nn.Module):
@@ -65,4 +68,50 @@ class MLP(SelfSizing):
         return self.head(self.body(x.flatten(1)))
 
 
-MODELS: dict[str, type[SelfSizing]] = {"conv_net": ConvNet, "mlp": MLP}
+class ViT(SelfSizing):
+    """A small vision transformer, with a class token and layer norm before each step.
+
+    It takes images `(N, C, H, W)` whose sides are multiples of `patch`.
+    """
+
+    def __init__(self, n_classes: int | None = None, patch: int = 4, width: int = 64, depth: int = 2, heads: int = 4):
+        super().__init__()
+        if width % 4 or width % heads:
+            raise ValueError(f"width must be a multiple of 4 and of heads={heads}, but is {width}.")
+        self.n_classes, self.patch = n_classes, patch
+        self.patches, self.token = nn.LazyConv2d(width, patch, stride=patch), nn.Parameter(torch.zeros(1, 1, width))
+        options: dict[str, Any] = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
+        self.blocks = nn.Sequential(
+            *(nn.TransformerEncoderLayer(width, heads, 2 * width, **options) for _ in range(depth))
+        )
+        self.patch_norm, self.norm, self.head = nn.LayerNorm(width), nn.LayerNorm(width), nn.LazyLinear(n_classes or 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim != 4 or x.shape[2] % self.patch or x.shape[3] % self.patch:
+            raise ValueError(
+                f"ViT takes images (N, C, H, W) with sides that are multiples of patch={self.patch}, but rows have "
+                f"shape {tuple(x.shape[1:])}. Resize them, or choose another patch."
+            )
+        cells = self.patches(x)
+        tokens = self.patch_norm(cells.flatten(2).mT) + _waves(*cells.shape[1:]).to(cells.device, cells.dtype)
+        return self.head(self.norm(self.blocks(torch.cat([self.token.expand(len(x), -1, -1), tokens], 1)))[:, 0])
+
+
+def _waves(width: int, rows: int, columns: int) -> Tensor:
+    """Sines and cosines of each patch's row and column, `(patches, width)`."""
+    places = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
+    angles = (places[..., None] * torch.logspace(0.3, -1, width // 4)).flatten(1)
+    return torch.cat([angles.sin(), angles.cos()], 1)
+
+
+def pretrained(name: str, n_classes: int) -> nn.Module:
+    """A Hugging Face text or image classifier from the hub or a folder. A head of another size is made anew."""
+    transformers = import_transformers()
+    for_text = (
+        type(transformers.AutoConfig.from_pretrained(name)) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+    )
+    kind = transformers.AutoModelForSequenceClassification if for_text else transformers.AutoModelForImageClassification
+    return kind.from_pretrained(name, num_labels=n_classes, ignore_mismatched_sizes=True)
+
+
+MODELS: dict[str, type[SelfSizing]] = {"conv_net": ConvNet, "mlp": MLP, "vit": ViT}

@@ -1,10 +1,14 @@
 """Things that users pick by name, and the errors for names that do not exist."""
 
+import dataclasses
 import difflib
 import inspect
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, Self, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
@@ -35,21 +39,45 @@ def summary(thing: object) -> str:
     return (inspect.getdoc(thing) or "").partition("\n")[0]
 
 
+def typed(value: Any, annotation: Any, context: str = "") -> Any:
+    """The value as one of the annotated type."""
+    try:
+        return _adapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(f"{context}{error.errors()[0]['msg']}, but got {value!r}.") from None
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
+
+
 class Named:
     """A method or an explainer. Its options are its constructor's arguments, kept as attributes."""
 
     name: str
+    listed = True  # whether it can be picked by name
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    def __post_init__(self) -> None:
+        """Check the options of a built-in dataclass against their types."""
+        for field in dataclasses.fields(self) if self._is_built_in() else ():  # type: ignore[arg-type]
+            if (value := getattr(self, field.name)) is not field.default:
+                vars(self)[field.name] = typed(value, field.type, f"{self.name}'s {field.name}: ")
+
+    @classmethod
+    def _is_built_in(cls) -> bool:
+        return cls.__module__.startswith(f"{__package__}.")
 
     @classmethod
     def catalogue(cls) -> dict[str, type[Self]]:
         """The built-in subclasses by name."""
         found = {}
         for child in cls.__subclasses__():
-            if child.__module__.startswith(f"{__package__}.") and not child.__name__.startswith("_"):
+            if child._is_built_in() and not child.__name__.startswith("_") and child.listed:
                 found[child.name] = child
             found |= child.catalogue()
         return found
@@ -65,5 +93,18 @@ class Named:
             raise ValueError(unknown(f"option of {self.name}:", option, self.options))
         return type(self)(**self.options | changes)
 
+    def __eq__(self, other: object) -> bool:
+        """Options that hold data are equal only if they are the same object."""
+        if not isinstance(other, Named) or type(other) is not type(self):
+            return False
+        pairs = zip(self.options.values(), other.options.values(), strict=True)
+        return all(a is b or (isinstance(a, _PLAIN) and isinstance(b, _PLAIN) and a == b) for a, b in pairs)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
+
+
+_PLAIN = str, int, float, Named

@@ -8,10 +8,10 @@ import numpy as np
 from torch import Tensor
 
 from .feedback import to_array
-from .probe import normalise
+from .probe import normalise, row_mean
 
-# Gives the maps and masks of the annotated rows in chunks, from the row with the given number on.
-Chunks = Callable[[int], Iterable[tuple[Tensor, Tensor]]]
+# Gives the maps, masks and present positions of the annotated rows in chunks, from the given row on.
+Chunks = Callable[[int], Iterable[tuple[Tensor, Tensor, Tensor | None]]]
 _KEPT_VALUES = 2**23
 
 
@@ -60,10 +60,10 @@ def overlap(chunks: Chunks, n_rows: int, threshold: float | None) -> WrongReason
     return WrongReason(score, per_row, threshold, sum(sizes) - len(per_row), n_rows - sum(sizes))
 
 
-def _marked(chunks: Iterable[tuple[Tensor, Tensor]]) -> Iterator[_Marked]:
-    for maps, masks in chunks:
-        scaled = normalise(maps.relu()).flatten(1)
-        visible = scaled.any(1)
-        scaled, weights = scaled[visible], masks.flatten(1)[visible]
-        marked = weights > 0
-        yield _Marked(len(maps), *map(to_array, (scaled.mean(1), marked.sum(1), scaled[marked], weights[marked])))
+def _marked(chunks: Iterable[tuple[Tensor, Tensor, Tensor | None]]) -> Iterator[_Marked]:
+    for maps, masks, present in chunks:
+        scaled = normalise(maps.relu(), present)
+        visible = scaled.flatten(1).amax(1) > 0
+        means, scaled, weights = (part[visible] for part in (row_mean(scaled, present), scaled, masks))
+        marked = (weights := weights.flatten(1)) > 0
+        yield _Marked(len(maps), *map(to_array, (means, marked.sum(1), scaled.flatten(1)[marked], weights[marked])))

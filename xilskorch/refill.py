@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .names import look_up
-from .rows import Batch, Rows
+from .rows import Batch, Rows, chunks
 
 Refill = str | Callable[[Tensor, Tensor], Tensor]
 
@@ -25,15 +25,15 @@ class Donors:
         self.rows, self.prepare, self.rng = rows, prepare, rng
         self.everyone = np.arange(len(rows))
 
-    def refill(self, batch: Batch, how: Refill) -> Tensor:
-        """`batch.x` with its masked part replaced."""
-        x, masks = batch.x, _masks_of(batch)
+    def refill(self, batch: Batch, how: Refill) -> Batch:
+        """The batch with its masked part replaced."""
+        x, masks = batch.x, masks_of(batch)
         if isinstance(how, str):
-            return look_up("refill", how, REFILLS)(self, x, masks)
+            return replace(batch, x=look_up("refill", how, REFILLS)(self, x, masks))
         refilled = torch.as_tensor(how(x.clone(), masks.expand_as(x).clone())).to(x)
         if refilled.shape != x.shape:
             raise ValueError(f"refill must return x's shape {tuple(x.shape)}, not {tuple(refilled.shape)}.")
-        return refilled
+        return replace(batch, x=refilled)
 
     def swap(self, x: Tensor, masks: Tensor) -> Tensor:
         """Contents of a random row, which vary a shortcut's value, place and presence."""
@@ -41,11 +41,11 @@ class Donors:
             return self.neutral(x, masks)
         if self._common_background is None:
             donor = self.draw(self.everyone, len(x))
-            return blend(x, sized_like(donor.x, x), torch.maximum(masks, sized_like(_masks_of(donor), x)))
+            return blend(x, sized_like(donor.x, x), torch.maximum(masks, sized_like(masks_of(donor), x)))
         # The union of two backgrounds would cover the subject, and the donor's subject must stay out.
         common = self._common_background
         donor = self.draw(self.everyone if common.any() else self.annotated, len(x))
-        theirs = torch.maximum(_masks_of(donor), common)
+        theirs = torch.maximum(masks_of(donor), common)
         return blend(x, sized_like(_without_subject(donor.x, theirs), x), masks)
 
     def neutral(self, x: Tensor, masks: Tensor) -> Tensor:
@@ -64,9 +64,9 @@ class Donors:
         """Give each row that has no feedback the mask of a random annotated row, with what lies under it."""
         if len(self.annotated) == len(self.everyone):
             return batch
-        own, lender = _masks_of(batch), self.draw(self.annotated, len(batch))
+        own, lender = masks_of(batch), self.draw(self.annotated, len(batch))
         borrows = ~own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
-        lent = sized_like(_masks_of(lender), batch.x) * borrows
+        lent = sized_like(masks_of(lender), batch.x) * borrows
         lending = replace(batch, x=blend(batch.x, sized_like(lender.x, batch.x), lent), masks=own + lent)
         if self._common_background is not None:  # a borrowed background may hide the subject, and so void the label
             spared = (lent <= sized_like(self._common_background, lent)).flatten(1).all(1)
@@ -87,7 +87,22 @@ class Donors:
 
     @cached_property
     def annotated(self) -> np.ndarray:
-        return self.rows.annotated.get("masks", self.everyone[:0])
+        return self.with_feedback.get("masks", self.everyone[:0])
+
+    @cached_property
+    def with_feedback(self) -> dict[str, np.ndarray]:
+        """For each kind of mask that is given, the rows that have one. A mark on padding is none."""
+        given = self.rows.annotated
+        if not given or self.read(self.everyone[:1]).present is None:
+            return given
+
+        def marked(kind: str, positions: np.ndarray) -> np.ndarray:
+            return positions[getattr(self.read(positions), kind).flatten(1).any(1).cpu().numpy()]
+
+        return {
+            kind: np.concatenate([rows[:0], *(marked(kind, part) for part in chunks(rows, 1024))])
+            for kind, rows in given.items()
+        }
 
     @cached_property
     def sample(self) -> Batch:
@@ -99,7 +114,7 @@ class Donors:
         """What every mask marks, which is taken as background in rows without one too. None for patches."""
         if len(self.rows.shape) == 2 or not len(self.annotated):
             return None
-        masks = _masks_of(self._survey(self.annotated))
+        masks = masks_of(self._survey(self.annotated))
         return masks.amin(0, keepdim=True) if (masks > 0).float().mean() > BACKGROUND_SHARE else None
 
     @cached_property
@@ -109,7 +124,7 @@ class Donors:
             return False
         marked, seen = self._survey(self.annotated), self.sample.x
         differs = (seen != sized_like(marked.x[:1], seen)).any(0) | (sized_like(marked.x, seen) != seen[:1]).any(0)
-        return not (differs & sized_like(_masks_of(marked), seen).any(0)).any()
+        return not (differs & sized_like(masks_of(marked), seen).any(0)).any()
 
     def _survey(self, positions: np.ndarray) -> Batch:
         size = int(np.clip(_SURVEYED_VALUES // np.prod(self.rows.shape[1:]), 16, 512))
@@ -139,7 +154,7 @@ def sized_like(theirs: Tensor, x: Tensor) -> Tensor:
     return theirs
 
 
-def _masks_of(batch: Batch) -> Tensor:
+def masks_of(batch: Batch) -> Tensor:
     return torch.zeros_like(batch.x) if batch.masks is None else batch.masks
 
 

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
-from .feedback import KINDS, WithMasks, align, aligned_shape, check_masks, marks_any
+from .feedback import KINDS, Rule, WithMasks, align, aligned_shape, check_masks, is_text, marks_any
 from .labels import check_labels, encode
 from .sources import Arrays, Collate, Items, to_tensor
+from .texts import Texts, Tokenizer
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Batch:
     y: Any = None  # the labels that a DataLoader gave with this batch
     target: Tensor | None = None  # the output that belongs to each row's label
     weights: Tensor | None = None  # how much each row's label counts in a term
+    present: Tensor | None = None  # False on padding; it broadcasts against x
     probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
 
     def __len__(self) -> int:
@@ -40,7 +42,7 @@ class Batch:
         return self.x if self.key is None else {self.key: self.x, **self.others}
 
     def take(self, index: Tensor) -> Self:
-        per_row = {name: getattr(self, name) for name in ("x", "target", "weights", *KINDS)}
+        per_row = {name: getattr(self, name) for name in ("x", "target", "weights", "present", *KINDS)}
         taken: dict[str, Any] = {name: value[index] for name, value in per_row.items() if value is not None}
         return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
 
@@ -50,6 +52,7 @@ class Rows(skorch.dataset.Dataset):
 
     def __init__(self, source: Arrays | Items, feedback: dict[str, np.ndarray], key: str | None) -> None:
         self.source = source
+        self.tokenizer: Tokenizer | None = None
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
         self.targets: np.ndarray | None = None  # the output that belongs to each label
@@ -118,6 +121,11 @@ class Rows(skorch.dataset.Dataset):
             batch.masks = to_tensor(align(own_masks, tuple(batch.x.shape), "masks"))
         for kind, masks in self.feedback.items():
             setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
+        if isinstance(self.source, Texts):  # texts are padded to the longest of their batch
+            width = max(int(inputs["attention_mask"].sum(1).max()), 1)
+            batch.others = {key: values[:, :width].long() for key, values in inputs.items()}
+            for name in ("x", *self.feedback):
+                setattr(batch, name, getattr(batch, name)[:, :width])
         if self.targets is not None:
             batch.target = torch.from_numpy(self.targets[index])
         return batch
@@ -144,6 +152,7 @@ def as_rows(
     *,
     key: str | None = None,
     collate: Collate | None = None,
+    tokenizer: Tokenizer | None = None,
 ) -> Rows:
     """Check the data and put it under one index. `key` names the explained entry of a dict."""
     if isinstance(X, Subset) and isinstance(X.dataset, Rows):
@@ -162,8 +171,14 @@ def as_rows(
             elif getattr(X, kind) is not None:
                 raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
         X = X.X
-    feedback = {kind: check_masks(values, kind, X) for kind, values in given.items() if values is not None}
-    rows = Rows(Items(X, collate) if isinstance(X, Dataset) else Arrays(X), feedback, key)
+    source = Items(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
+    feedback = {
+        kind: values.resolve(source, tokenizer) if isinstance(values, Rule) else check_masks(values, kind, X)
+        for kind, values in given.items()
+        if values is not None
+    }
+    rows = Rows(source, feedback, key)
+    rows.tokenizer = tokenizer
     if y is not None:
         rows.labels = check_labels(y)
         if len(rows.labels) != len(rows):

@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .explainers import as_explainer
+from .explainers import with_map
 from .metrics import MissingMasksError, as_scorer, counterfactual_score, reliance_score, wr_score
 
 _HOW_TO_PASS_MASKS = """\
@@ -19,7 +19,7 @@ The scorer got no masks. scikit-learn hands masks= to a scorer only when metadat
 
 def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> "Scorer":
     """`wr_score`, negated so that greater is better."""
-    explainer = as_explainer(explainer)
+    explainer = with_map(explainer)
     return Scorer(f"neg_wr_{explainer.name}", wr_score, -1, explainer=explainer, **options)
 
 

@@ -73,6 +73,8 @@ def to_tensor(array: Any) -> torch.Tensor:
 
 
 def _check_values(values: Any, key: str | None) -> Any:
+    if key and isinstance(values, list) and len({np.shape(row) for row in values}) > 1:
+        raise ValueError(f"The rows of X[{key!r}] differ in length. Call the tokenizer with padding=True.")
     array = check_array(
         to_array(values) if isinstance(values, torch.Tensor) else values,
         accept_sparse="csr",

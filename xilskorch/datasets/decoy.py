@@ -2,13 +2,14 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from .idx import read_split
+from .files import read_idx
 
 SIDE = 4
 CORNERS = np.array([(0, 0), (0, 24), (24, 0), (24, 24)])
@@ -17,21 +18,19 @@ BORDER = np.array([(0, 0), (0, 8), (0, 16), (0, 24), (12, 0), (12, 24), (24, 0),
 
 @dataclass(frozen=True, repr=False)
 class Split:
-    """Images `(N, 1, 28, 28)` from 0 to 255, their labels, and boolean masks of X's shape.
-
-    `masks` marks the square, or where it would be with `decoy=False`. `reward_masks` marks the subject.
-    """
+    """Rows with their labels. `masks` marks the decoy, and `reward_masks` the subject, as arrays, a rule or None."""
 
     X: np.ndarray
     y: np.ndarray
-    masks: np.ndarray
-    reward_masks: np.ndarray
+    masks: Any
+    reward_masks: Any
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Split":
-        return Split(self.X[rows], self.y[rows], self.masks[rows], self.reward_masks[rows])
+        parts = self.X, self.y, self.masks, self.reward_masks
+        return Split(*(part[rows] if isinstance(part, np.ndarray) else part for part in parts))
 
     def __repr__(self) -> str:
         return f"Split(X={self.X.shape}, y, masks, reward_masks)"
@@ -72,7 +71,7 @@ def _load_with_corners(
     rng = np.random.default_rng(random_state)
 
     def load(part: str) -> Split:
-        images, y = read_split(name, part, data_home)
+        images, y = read_idx(name, part, data_home)
         shown = y if part == "train" else rng.integers(10, size=len(y))
         return _stamp(images, y, CORNERS[rng.integers(4, size=len(y))], 255 - 25 * shown, decoy)
 

@@ -7,19 +7,22 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import skorch.callbacks
 import torch
-from pydantic import ConfigDict, PositiveInt, TypeAdapter, ValidationError
+from pydantic import PositiveInt
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
 from ..callbacks import OneCycle
 from ..classifier import XILClassifier
 from ..datasets import DATASETS, Split
-from ..explainers import EXPLAINERS, Explainer, as_explainer
+from ..explainers import EXPLAINERS, Explainer, with_map
+from ..extras import import_transformers
+from ..feedback import is_text
 from ..methods import METHODS, Penalty, Reward, parse_terms
-from ..models import MODELS
-from ..names import canonical, look_up, unknown
+from ..models import MODELS, pretrained
+from ..names import canonical, look_up, typed, unknown
 from .files import SpecError
 from .spec import Section, Spec
 
@@ -65,10 +68,19 @@ def _load(load: Callable[..., tuple[Split, Split]], options: tuple[tuple[str, An
 def build_net(spec: Spec, run: str, seed: int) -> XILClassifier:
     settings = spec.settings(run)
     options, path = dict(settings.model), _paths(spec, run, "model")
-    module = _choose("model", options, MODELS, path)
-    _check_options(module, options, path)
+    params: dict[str, Any] = {}
+    if "pretrained" in options:
+        train, name = load_data(spec, run, seed)[0], str(options.pop("pretrained"))
+        with at(path("pretrained")):
+            _quiet_transformers().AutoConfig.from_pretrained(name)
+        _check_options(lambda: None, options, path)
+        module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
+        params = {"tokenizer": name} if is_text(train.X) else {}
+    else:
+        module = _choose("model", options, MODELS, path)
+        _check_options(module, options, path)
     path = _paths(spec, run, "train")
-    params = {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
+    params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
     xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"runs.{run}.xil")
     net = XILClassifier(
         module, xil=xil, random_state=seed, verbose=0, **{f"module__{k}": v for k, v in options.items()}
@@ -81,6 +93,14 @@ def build_net(spec: Spec, run: str, seed: int) -> XILClassifier:
     return net
 
 
+def _quiet_transformers() -> Any:
+    """Its report on each new head would break up the progress bar."""
+    transformers = import_transformers()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
 def parameter(key: str, value: Any, path: str) -> Any:
     """The Python value of one of `XILClassifier`'s parameters."""
     prefix, nested, _ = key.partition("__")
@@ -90,7 +110,7 @@ def parameter(key: str, value: Any, path: str) -> Any:
         if not nested and key not in _TRAIN_KEYS:
             raise ValueError(unknown("key", key, _TRAIN_KEYS) + " Seeds go under seeds." * (key == "random_state"))
         if key in _TRAIN_TYPES:
-            return _typed(value, _TRAIN_TYPES[key])
+            return typed(value, _TRAIN_TYPES[key])
         if key == "xil":
             terms = [value] if isinstance(value, dict) else value
             xil = [_term(term, f"{path}.{i}") for i, term in enumerate(terms)] if _lists_terms(terms) else terms
@@ -101,7 +121,7 @@ def parameter(key: str, value: Any, path: str) -> Any:
         if key == "criterion":
             return _class_named(key, value, torch.nn.modules.loss)
         if key == "train_split" and value:
-            return ValidSplit(_typed(value, int | float), stratified=True)
+            return ValidSplit(typed(value, int | float), stratified=True)
         if key == "callbacks":
             return [_instance("callback", entry, _CALLBACKS, f"{path}.{i}") for i, entry in enumerate(value)]
     return value
@@ -111,9 +131,7 @@ def build_explainers(spec: Spec) -> dict[str, Explainer]:
     explainers = {}
     for number, entry in enumerate(spec.evaluate.wr):
         with at(path := f"evaluate.wr.{number}"):
-            explainer = as_explainer(
-                entry if isinstance(entry, str) else _instance("explainer", entry, EXPLAINERS, path)
-            )
+            explainer = with_map(entry if isinstance(entry, str) else _instance("explainer", entry, EXPLAINERS, path))
             if explainer.name in explainers:
                 raise ValueError(f"{explainer.name} is listed twice, but has one column in the results.")
         explainers[explainer.name] = explainer
@@ -182,14 +200,7 @@ def _check_options(
             if key not in parameters and not takes_any:
                 raise ValueError(unknown("key", key, [*also, *parameters]))
             if is_ours:
-                options[key] = _typed(value, parameters[key].annotation)
-
-
-def _typed(value: Any, annotation: Any) -> Any:
-    try:
-        return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True)).validate_python(value)
-    except ValidationError as error:
-        raise ValueError(f"{error.errors()[0]['msg']}, but got {value!r}.") from None
+                options[key] = typed(value, parameters[key].annotation)
 
 
 def _import(dotted: str) -> Any:

@@ -10,11 +10,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ..plot import compare_runs
+from ..feedback import is_text
+from ..plot import Page, compare_runs
 from .runner import Outcome
 from .spec import Spec
 
-FILES = ("results.csv", "spec.yaml", "explanations.png")
+FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html")
 
 
 class Results:
@@ -50,16 +51,17 @@ class Results:
         self.frame.map(_as_text).to_csv(partial, index=False)
         partial.replace(self.folder / "results.csv")
 
-    def draw(self) -> None:
-        """The picture of each run's first seed."""
+    def draw(self) -> list[str]:
+        """The pictures of each run's first seed. It returns the names of all files."""
         firsts: dict[str, Outcome] = {}
         for outcome in self.outcomes:
             firsts.setdefault(outcome.scores["run"], outcome)
-        panels = [
-            (f"{run}: {o.scores['test_accuracy']:.1%} on the test set", o.shown, o.predictions, o.maps)
-            for run, o in firsts.items()
-        ]
-        compare_runs(panels).savefig(self.folder / "explanations.png", dpi=110)
+        titled = [(f"{run}: {o.scores['test_accuracy']:.1%} on the test set", o) for run, o in firsts.items()]
+        if panels := [(title, o.shown, o.predictions, o.maps) for title, o in titled if not is_text(o.shown.X)]:
+            compare_runs(panels).savefig(self.folder / "explanations.png", dpi=110)
+        if pages := [(title, o.page) for title, o in titled if o.page]:
+            Page.of(pages).save(self.folder / "explanations.html")
+        return [name for name in FILES if (self.folder / name).exists()]
 
     def table(self) -> Table:
         """Scores in per cent, as the mean over seeds. Runs are the columns while they are few."""
@@ -79,6 +81,8 @@ class Results:
 
 def _cell(values: pd.Series, percent: bool) -> str:
     values = values * (100 if percent else 1)
+    if values.isna().all():
+        return ""
     return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(values) > 1 else "")
 
 

@@ -16,10 +16,11 @@ from skorch.callbacks import Callback
 
 from ..classifier import XILClassifier
 from ..datasets import Split
-from ..feedback import WithMasks
+from ..feedback import WithMasks, is_text
 from ..methods import parse_terms
 from ..metrics import as_scorer, counterfactual_score, reliance_score, wr_details
 from ..names import look_up
+from ..plot import Page, show
 from ..scorers import counterfactual_scorer, reliance_scorer, wr_scorer
 from .build import at, build_explainers, build_net, load_data, parameter
 from .files import SpecError
@@ -38,6 +39,7 @@ class Outcome:
     shown: Split  # a few test rows
     predictions: np.ndarray
     maps: dict[str, np.ndarray]
+    page: Page | None = None  # for texts, in place of the maps
 
 
 class Experiment:
@@ -49,6 +51,12 @@ class Experiment:
         for section in (spec.data, *(run.data for run in spec.runs.values())):
             if isinstance(section.get("data_home"), str):
                 section["data_home"] = str(self.folder / Path(section["data_home"]).expanduser())
+        for section in (spec.model, *(run.model for run in spec.runs.values())):
+            if (
+                "pretrained" in section
+                and (own := self.folder / Path(str(section["pretrained"])).expanduser()).is_dir()
+            ):
+                section["pretrained"] = str(own)
 
     def check(self) -> None:
         """Set up every run without training it, so that a bad spec fails at once."""
@@ -107,8 +115,13 @@ class Experiment:
             lams = {f"lam_{name}": term.lam for name, term in parse_terms(net.xil_).items()}
             scores = {"run": run, "seed": seed, **self._scores(net, train, test, progress), **lams, **chosen}
             shown = test[:_PICTURED_ROWS]
-            maps = {name: net.explain(shown.X, explainer) for name, explainer in build_explainers(self.spec).items()}
-            return Outcome(scores | {"fit_seconds": round(seconds, 2)}, shown, net.predict(shown.X), maps)
+            outcome = Outcome(scores | {"fit_seconds": round(seconds, 2)}, shown, net.predict(shown.X), {})
+            if explainers := build_explainers(self.spec):
+                if is_text(shown.X):
+                    outcome.page = show(net, shown.X, explainers)  # type: ignore[assignment]
+                else:
+                    outcome.maps = net.explain(shown.X, explainers)
+            return outcome
 
     def _scores(self, net: XILClassifier, train: Split, test: Split, progress: Progress) -> dict[str, float]:
         progress("scoring", 0)
@@ -117,6 +130,8 @@ class Experiment:
             "test_accuracy": net.score(test.X, test.y),
             **{f"test_{name}": as_scorer(name)(net, test.X, test.y) for name in self.spec.evaluate.metrics},
         }
+        if test.masks is None:
+            return scores
         size = min(self.spec.evaluate.rows, len(test))
         rows = test[np.sort(np.random.default_rng(0).choice(len(test), size, replace=False))]
         scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)

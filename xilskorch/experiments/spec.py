@@ -105,7 +105,7 @@ class Spec(_Strict):
 
 def _merged(base: Section, own: Section) -> Section:
     """A run that names another data set or model does not inherit the options of the first."""
-    replaces = any(key in own and own[key] != base.get(key) for key in ("name", "class"))
+    replaces = any(key in own and own[key] != base.get(key) for key in ("name", "class", "pretrained"))
     return own if replaces else base | own
 
 

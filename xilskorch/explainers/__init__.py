@@ -3,26 +3,100 @@
 from typing import Any
 
 from ..names import canonical, look_up
+from .attention import (
+    CAT,
+    TAM,
+    TMME,
+    AGrad,
+    AttCAT,
+    AttentionFlow,
+    AttentionGradCAM,
+    AttentionRollout,
+    BTHead,
+    BTToken,
+    GradSAS,
+    RawAttention,
+)
 from .base import Explainer
-from .cam import GradCAM
+from .cam import CAM, AblationCAM, EigenCAM, EigenGradCAM, FullGrad, GradCAM, GradCAMPlusPlus, ScoreCAM
 from .captum import Captum, is_captum_class
-from .gradient import InputGradient, InputXGradient, Saliency
-from .path import IntegratedGradients
-from .surrogate import LIME
+from .concept import CAV
+from .gradient import ContrastiveGradientNorm, ContrastiveInputXGradient, InputGradient, InputXGradient, Saliency
+from .mixing import ALTI, ALTILogit, ContrastiveALTILogit
+from .patches import TIS, ViTCX
+from .path import (
+    DiscretizedIntegratedGradients,
+    GradientShap,
+    IntegratedGradients,
+    LayerIntegratedGradients,
+    SmoothGrad,
+)
+from .perturbation import RISE, InputErasure, Occlusion, SoundnessSaliency
+from .relevance import AGF, CLRP, LRP, RAP, SGLRP, DeepLift, DeepShap, GuidedBackprop, LRPRollout, PartialLRP, RePAGrad
+from .surrogate import LIME, Anchors, KernelShap
 
-EXPLAINERS = {name: cls for name, cls in Explainer.catalogue().items() if cls is not Captum}
+EXPLAINERS = Explainer.catalogue()
 
 __all__ = [
+    "AGF",
+    "ALTI",
+    "CAM",
+    "CAT",
+    "CAV",
+    "CLRP",
     "EXPLAINERS",
     "LIME",
+    "LRP",
+    "RAP",
+    "RISE",
+    "SGLRP",
+    "TAM",
+    "TIS",
+    "TMME",
+    "AGrad",
+    "ALTILogit",
+    "AblationCAM",
+    "Anchors",
+    "AttCAT",
+    "AttentionFlow",
+    "AttentionGradCAM",
+    "AttentionRollout",
+    "BTHead",
+    "BTToken",
     "Captum",
+    "ContrastiveALTILogit",
+    "ContrastiveGradientNorm",
+    "ContrastiveInputXGradient",
+    "DeepLift",
+    "DeepShap",
+    "DiscretizedIntegratedGradients",
+    "EigenCAM",
+    "EigenGradCAM",
     "Explainer",
+    "FullGrad",
     "GradCAM",
+    "GradCAMPlusPlus",
+    "GradSAS",
+    "GradientShap",
+    "GuidedBackprop",
+    "InputErasure",
     "InputGradient",
     "InputXGradient",
     "IntegratedGradients",
+    "KernelShap",
+    "LRPRollout",
+    "LayerIntegratedGradients",
+    "Occlusion",
+    "PartialLRP",
+    "RawAttention",
+    "RePAGrad",
     "Saliency",
+    "ScoreCAM",
+    "SmoothGrad",
+    "SoundnessSaliency",
+    "ViTCX",
     "as_explainer",
+    "with_map",
 ]
 
 
@@ -45,3 +119,10 @@ def as_explainer(explainer: Any) -> Explainer:
         f"explainer must be a name, an Explainer or a captum attribution class (not an instance), "
         f"but got {explainer!r}. The names are: {', '.join(EXPLAINERS)}."
     )
+
+
+def with_map(explainer: Any) -> Explainer:
+    """`as_explainer`, for a use that takes maps."""
+    if not (found := as_explainer(explainer)).has_map:
+        raise ValueError(f"{found.name} gives one number per row and no map. Use it in explain or as a term of xil.")
+    return found

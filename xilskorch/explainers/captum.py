@@ -38,6 +38,7 @@ class Captum(Explainer):
     layer: str | None = None
 
     trainable = False
+    listed = False
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
         from captum.attr import LayerAttribution

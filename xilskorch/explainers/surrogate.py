@@ -1,28 +1,67 @@
-"""Explainers that fit a simple model to the network's answers."""
+"""Explainers that fit a simple model to the network's answers as segments of a row are set to zero."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 import torch
+from pydantic import PositiveInt
+from scipy.special import binom
+from scipy.stats import beta
 from torch import Tensor
 
-from ..probe import Layout, Probe, sweep
+from ..probe import Probe, at_class, sweep
 from ..rows import chunks
 from .base import Explainer
+from .segments import Segments, segment_rows
 
-_SERIES_WINDOWS = 32
-_SMALL_IMAGE = 64
+Design = tuple[np.ndarray, np.ndarray]  # which segments each sample keeps, and a matrix from answers to weights
+
+
+def hidden_copies(probe: Probe, row: int, labels: Tensor, samples: np.ndarray) -> Iterator[tuple[int, Tensor]]:
+    x = probe.inputs[row] if probe.create_graph else probe.inputs[row].detach()
+    for kept in chunks(samples, probe.layout.rows_per_pass):
+        yield row, x * torch.from_numpy(kept).to(x)[:, labels]
+
+
+class _LinearFit(Explainer):
+    """Each feature gets its segment's weight. Each distinct input is run only once."""
+
+    segments: Segments
+    family, cost = "surrogate", "up to `n_samples` forward"
+
+    @abstractmethod
+    def design(self, n_segments: int) -> Design: ...
+
+    def answers(self, logits: Tensor) -> Tensor:
+        return logits
+
+    def __call__(self, probe: Probe, target: Tensor) -> Tensor:
+        segments, fits = segment_rows(probe, self.segments), []
+
+        def copies() -> Iterator[tuple[int, Tensor]]:
+            for row, (x, labels) in enumerate(zip(probe.inputs, segments, strict=True)):
+                samples, solver = self.design(count := int(labels.max()) + 1)
+                # Hiding a segment that is zero anyway gives no new input.
+                matters = np.bincount(labels.expand_as(x)[x != 0].cpu(), minlength=count) > 0
+                packed = np.packbits(samples & matters, axis=1)
+                _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+                fits.append((torch.from_numpy(solver), torch.from_numpy(repeats)))
+                yield from hidden_copies(probe, row, labels, samples[distinct])
+
+        answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(logits), target[rows]))
+        weights = (solver @ own.cpu().double()[repeats] for own, (solver, repeats) in zip(answers, fits, strict=True))
+        return torch.stack([own.to(probe.inputs)[labels] for own, labels in zip(weights, segments, strict=True)])
 
 
 @dataclass(frozen=True)
-class LIME(Explainer):
+class LIME(_LinearFit):
     """A linear model of a class's probability as segments of the input are set to zero.
 
-    Each feature gets its segment's weight (Ribeiro et al. 2016). Samples, kernel and ridge fit are those of
-    the lime package's image explainer, but each distinct input is run only once.
+    The samples, the kernel and the ridge fit are those of the lime package's image explainer.
 
     Parameters
     ----------
@@ -38,82 +77,23 @@ class LIME(Explainer):
         The seed of the samples. Every row starts from it, so a map does not depend on its batch.
     """
 
-    n_samples: int = 2000
-    segments: int | Callable[[np.ndarray], np.ndarray] | None = None
+    n_samples: PositiveInt = 2000
+    segments: Segments = None
     kernel_width: float = 0.25
     random_state: int = 0
 
     trainable = False
+    paper = "Ribeiro et al. 2016"
 
-    @torch.no_grad()
-    def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        inputs = probe.inputs.detach()
-        # Superpixels are found outside the interpreter's lock. A user's function may not stand threads.
-        with ThreadPoolExecutor(1 if callable(self.segments) else torch.get_num_threads()) as pool:
-            segments = list(pool.map(partial(self._numbered_segments, layout=probe.layout), inputs))
-        fits = []
+    def design(self, n_segments: int) -> Design:
+        return _lime_design(n_segments, self.n_samples, self.kernel_width, self.random_state)
 
-        def copies() -> Iterator[tuple[int, Tensor]]:
-            for row, (x, labels) in enumerate(zip(inputs, segments, strict=True)):
-                count = int(labels.max()) + 1
-                samples, solver = _design(count, self.n_samples, self.kernel_width, self.random_state)
-                # Hiding a segment that is zero anyway gives no new input.
-                matters = np.bincount(labels.expand_as(x)[x != 0].cpu(), minlength=count) > 0
-                packed = np.packbits(samples & matters, axis=1)
-                _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-                fits.append((solver, repeats))
-                for kept in chunks(samples[distinct], probe.layout.rows_per_pass):
-                    yield row, x * torch.from_numpy(kept).to(x)[:, labels]
-
-        answers = sweep(probe, copies(), lambda logits, rows: logits.softmax(1).gather(1, target[rows, None])[:, 0])
-        return torch.stack(
-            [
-                torch.from_numpy(solver @ own.double().cpu().numpy()[repeats]).to(inputs)[labels]
-                for own, labels, (solver, repeats) in zip(answers, segments, fits, strict=True)
-            ]
-        )
-
-    def _numbered_segments(self, x: Tensor, layout: Layout) -> Tensor:
-        return torch.from_numpy(np.unique(self.segment(x, layout), return_inverse=True)[1]).to(x.device)
-
-    def segment(self, x: Tensor, layout: Layout) -> np.ndarray:
-        """An integer label per position, in a shape that broadcasts to one row."""
-        row = x.detach().double().cpu().numpy()
-        axis = layout.channel_axis if layout.channel_axis < 0 else 0
-        has_channels = layout.is_image or layout.is_tokens
-        positions = np.delete(row.shape, axis) if has_channels else row.shape
-        if layout.is_image:
-            row = np.moveaxis((row - row.min()) / (np.ptp(row) or 1), axis, -1)
-        if callable(self.segments):
-            labels = np.asarray(self.segments(row))
-        elif self.segments is None and layout.is_image:
-            labels = superpixels(row)
-        else:
-            cells = self.segments or (max(positions) if len(positions) == 1 else _SERIES_WINDOWS)
-            labels = _grid(tuple(positions), cells)
-        if labels.shape != tuple(positions):
-            raise ValueError(f"segments must return labels of shape {tuple(positions)}, not {labels.shape}.")
-        return np.expand_dims(labels, axis) if has_channels else labels
-
-
-def superpixels(image: np.ndarray) -> np.ndarray:
-    from skimage.segmentation import quickshift
-
-    if image.shape[-1] != 3:
-        image = image.mean(-1, keepdims=True).repeat(3, axis=-1)
-    # On images as small as the paper's, lime's settings find more than two segments only at 0 to 255.
-    scale = 255 if max(image.shape) < _SMALL_IMAGE else 1
-    return quickshift(image * scale, kernel_size=4, max_dist=200, ratio=0.2)
-
-
-def _grid(shape: tuple[int, ...], cells: int) -> np.ndarray:
-    coordinates = [index * cells // size for index, size in zip(np.indices(shape), shape, strict=True)]
-    return np.ravel_multi_index(coordinates, [cells] * len(shape))
+    def answers(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1)
 
 
 @lru_cache(maxsize=32)
-def _design(n_segments: int, n_samples: int, width: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct samples, and the matrix that turns their answers into the ridge fit's weights."""
+def _lime_design(n_segments: int, n_samples: int, width: float, seed: int) -> Design:
     rng = np.random.RandomState(seed)
     rng.randint(0, 1000)  # lime spends its first draw on the segmentation
     drawn = rng.randint(0, 2, (n_samples, n_segments)).astype(bool)
@@ -124,3 +104,79 @@ def _design(n_segments: int, n_samples: int, width: float, seed: int) -> tuple[n
     centred = samples - np.average(samples, axis=0, weights=weights)
     weighted = centred.T * weights
     return samples, np.linalg.solve(weighted @ centred + np.eye(n_segments), weighted)
+
+
+@dataclass(frozen=True)
+class KernelShap(_LinearFit):
+    """The Shapley values of a row's segments for a class's logit, which sum to z_c(x) − z_c(0).
+
+    They are exact if `n_samples` covers all sets of segments. `segments` is as in `lime`.
+    """
+
+    n_samples: PositiveInt = 512
+    segments: Segments = None
+    random_state: int = 0
+
+    paper = "Lundberg and Lee 2017"
+
+    def design(self, n_segments: int) -> Design:
+        return _shapley_design(n_segments, self.n_samples, self.random_state)
+
+
+@lru_cache(maxsize=32)
+def _shapley_design(count: int, n_samples: int, seed: int) -> Design:
+    sizes = np.arange(1, count)
+    mass = 1 / (sizes * (count - sizes))  # of the kernel on all sets of one size
+    if 2**count <= max(n_samples, 2):
+        inner = np.array([*product([False, True], repeat=count)])[1:-1]
+        weights = (mass / binom(count, sizes))[inner.sum(1) - 1]
+    else:  # sets are drawn by the kernel, each with its complement
+        rng, half = np.random.default_rng(seed), max(n_samples // 2 - 1, 1)
+        drawn = rng.random((half, count)).argsort(1) < rng.choice(sizes, (half, 1), p=mass / mass.sum())
+        inner, weights = np.concatenate([drawn, ~drawn]), np.ones(2 * half)
+    # An even split of the whole change, plus a fit among the weights that sum to zero.
+    shares, roots = inner.mean(1, keepdims=True), np.sqrt(weights)
+    fit = np.linalg.pinv(roots[:, None] * (inner - shares), rtol=1e-9) * roots
+    whole = 1 / count - fit @ shares
+    samples = np.concatenate([np.ones((1, count), bool), np.zeros((1, count), bool), inner])
+    return samples, np.hstack([whole, -whole - fit.sum(1, keepdims=True), fit])
+
+
+@dataclass(frozen=True)
+class Anchors(Explainer):
+    """The fewest segments that keep a prediction whichever others are set to zero. The map is 1 on them.
+
+    A beam search for a set that keeps class c in a share `precision` of the samples, with 95 % confidence. Each
+    other segment is hidden in half of them. `segments` is as in `lime`.
+    """
+
+    precision: float = 0.95
+    n_samples: PositiveInt = 200
+    beam_size: PositiveInt = 2
+    segments: Segments = None
+    random_state: int = 0
+
+    trainable = False
+    family, cost = "surrogate", "16 forward per candidate, and `n_samples` for the best"
+    paper, from_survey = "Ribeiro et al. 2018", True
+
+    def __call__(self, probe: Probe, target: Tensor) -> Tensor:
+        rows = enumerate(segment_rows(probe, self.segments))
+        return torch.stack([self._search(probe, row, labels, target).to(probe.inputs)[labels] for row, labels in rows])
+
+    def _search(self, probe: Probe, row: int, labels: Tensor, target: Tensor) -> Tensor:
+        rng, count = np.random.default_rng(self.random_state), int(labels.max()) + 1
+
+        def hits(sets: np.ndarray, n_samples: int) -> np.ndarray:
+            samples = (sets[:, None] | (rng.random((n_samples, count)) < 0.5)).reshape(-1, count)
+            same = sweep(probe, hidden_copies(probe, row, labels, samples), lambda z, _: z.argmax(1) == target[row])
+            return same[row].view(len(sets), n_samples).sum(1).cpu().numpy()
+
+        beam = np.zeros((1, count), bool)
+        while True:
+            kept = hits(beam, self.n_samples)
+            beam = beam[np.argsort(-kept, kind="stable")[: self.beam_size]]
+            if beam[0].all() or beta.ppf(0.05, kept.max(), self.n_samples - kept.max() + 1) >= self.precision:
+                return torch.from_numpy(beam[0])
+            grown = np.unique((beam[:, None] | np.eye(count, dtype=bool))[~beam], axis=0)
+            beam = grown[np.argsort(-hits(grown, 16), kind="stable")[: 2 * self.beam_size]]

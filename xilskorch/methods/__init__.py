@@ -1,7 +1,7 @@
 """XIL methods: the terms that feedback adds to the loss."""
 
 from .base import Method
-from .compare import Cosine, Energy, Penalty, Reward
+from .compare import Cosine, Energy, Penalty, Reward, RobustViT
 from .counterfactual import CE, Consistency
 from .neighbourhood import ExpectedGradients, MaskedAdversary, RandR4
 from .objective import Objective
@@ -26,6 +26,7 @@ __all__ = [
     "Penalty",
     "RandR4",
     "Reward",
+    "RobustViT",
     "Term",
     "as_method",
     "parse_terms",

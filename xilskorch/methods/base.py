@@ -21,13 +21,13 @@ class Method(Named, ABC):
     ----------
     name : str
         By default the class's name in snake case.
-    feedback : {"masks", "reward_masks"}
-        The kind of mask that it takes.
+    feedback : {"masks", "reward_masks", None}
+        The kind of mask that it takes. With None it sees any rows, and masks of ones.
     default_lam : float or None
         What λ = "auto" means. A constant suits terms on the logits. With None, λ is calibrated in training.
     """
 
-    feedback = "masks"
+    feedback: str | None = "masks"
     default_lam: float | None = None
 
     @property

@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..explainers import EXPLAINERS, Explainer, as_explainer
+from ..explainers import EXPLAINERS, TMME, Explainer, as_explainer
 from ..names import look_up
-from ..probe import Needs, Probe, normalise
+from ..probe import Needs, Probe, normalise, row_mean
 from .base import Method, sum_of_squares
 
 _TINY = 1e-20  # keeps a blank map finite without setting a scale for the others
@@ -18,16 +18,16 @@ _TINY = 1e-20  # keeps a blank map finite without setting a scale for the others
 def energy(maps: Tensor, marks: Tensor) -> Tensor:
     """The share of each map's positive part that lies on its mask."""
     positive = _scaled(maps.relu())
-    return (positive * marks).sum(1) / positive.sum(1).clamp_min(1)
+    return (positive * marks.flatten(1)).sum(1) / positive.sum(1).clamp_min(1)
 
 
 def cosine(maps: Tensor, marks: Tensor) -> Tensor:
-    return F.cosine_similarity(_scaled(maps.abs()), marks)
+    return F.cosine_similarity(_scaled(maps.abs()), marks.flatten(1))
 
 
 def _scaled(maps: Tensor) -> Tensor:
-    """Each row with a largest value of 1. The comparisons are free of scale, so this is for precision only."""
-    return maps / maps.detach().amax(1, keepdim=True).clamp_min(_TINY)
+    """Flat rows with a largest value of 1. The comparisons are free of scale, so this is for precision only."""
+    return maps.flatten(1) / maps.detach().flatten(1).amax(1, keepdim=True).clamp_min(_TINY)
 
 
 OVERLAPS = {"energy": energy, "cosine": cosine}
@@ -35,6 +35,7 @@ OVERLAPS = {"energy": energy, "cosine": cosine}
 
 class _Comparison(Method):
     prefix = ""
+    listed = False
 
     def __init__(self, explainer: Any, compare: str = "squared") -> None:
         self.explainer: Explainer = as_explainer(explainer)
@@ -45,6 +46,12 @@ class _Comparison(Method):
                 f"{self.explainer.name} cannot be trained through, so it serves for scoring only. "
                 f"These can: {', '.join(name for name, cls in EXPLAINERS.items() if cls.trainable)}."
             )
+        if not self.explainer.has_map:
+            if self.prefix or self.compare != "squared":
+                raise ValueError(
+                    f"{self.explainer.name} has no map to compare with a mask. Use it as a term by itself."
+                )
+            self.feedback = None
 
     @property
     def needs(self) -> Needs:
@@ -60,9 +67,6 @@ class _Comparison(Method):
         compare = changes.pop("compare", self.compare)
         return type(self)(explainer.with_options(**changes), compare)
 
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.explainer!r}, compare={self.compare!r})"
 
@@ -70,10 +74,9 @@ class _Comparison(Method):
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor: ...
 
     def map_and_marks(self, probe: Probe, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """The label's map as `explain` gives it, and the mask in the same shape, both with flat rows."""
-        maps = self.explainer.to_map(self.explainer(probe, probe.target), probe.layout)
-        marks = probe.layout.marks(getattr(probe.batch, self.feedback))
-        return maps.flatten(1), marks.expand_as(maps).flatten(1)
+        """The label's map as `explain` gives it, and the mask in the same shape."""
+        maps = self.explainer.to_map(self.explainer.attribute(probe, probe.target), probe.layout)
+        return maps, probe.layout.marks(getattr(probe.batch, self.feedback or "")).expand_as(maps)
 
 
 class Penalty(_Comparison):
@@ -85,12 +88,15 @@ class Penalty(_Comparison):
         A name or an `Explainer` that can be trained through.
     compare
         "squared" is Σ (M ⊙ A)², before any sum over channels. "energy" is the share of A⁺ on M, and "cosine"
-        the cosine between abs(A) and M. The last two are free of scale.
+        the cosine between abs(A) and M. The last two are free of scale. An explainer without a map, `cav`, takes no
+        masks: its value is squared.
     """
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        if not self.explainer.has_map:
+            return self.explainer.attribute(probe, probe.target).square()
         if self.compare == "squared":
-            return sum_of_squares(masks * self.explainer(probe, probe.target))
+            return sum_of_squares(masks * self.explainer.attribute(probe, probe.target))
         return OVERLAPS[self.compare](*self.map_and_marks(probe, masks))
 
 
@@ -112,7 +118,7 @@ class Reward(_Comparison):
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         maps, marks = self.map_and_marks(probe, masks)
         if self.compare == "squared":
-            return (normalise(maps) - marks).square().mean(1)
+            return row_mean((normalise(maps, probe.present_in_map) - marks).square(), probe.present_in_map)
         return 1 - OVERLAPS[self.compare](maps, marks)
 
 
@@ -146,3 +152,25 @@ class Cosine(_NamedPenalty):
 
     `Penalty(explainer, "cosine")` (Pahde et al. 2023).
     """
+
+
+@dataclass(frozen=True)
+class RobustViT(Method):
+    """Relevance must leave the background, and fill the reward mask.
+
+    2 · mean((A ⊙ (1 − R))²) + 0.3 · mean((A ⊙ R − R)²), with A the normalised map of `tmme` (Chefer et al. 2022).
+    """
+
+    background: float = 2.0
+    foreground: float = 0.3
+
+    name = "robust_vit"
+    feedback = "reward_masks"
+    needs = TMME.needs
+
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        TMME().check(probe, self.name)
+        maps, marks = Reward(TMME(hold_gradients=True)).map_and_marks(probe, masks)
+        maps = normalise(maps, probe.present_in_map)
+        errors = self.background * (maps * (1 - marks)).square() + self.foreground * ((maps - 1) * marks).square()
+        return row_mean(errors, probe.present_in_map)

@@ -23,7 +23,7 @@ class Drawing:
             raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
         self.donors, self.batch_size, self.class_weight = donors, batch_size, class_weight
         self.count, self.borrows = int(size) if is_count else None, is_auto(size)
-        self.annotated = donors.rows.annotated
+        self.annotated: dict[Any, np.ndarray] = {**donors.with_feedback, None: donors.everyone}
         # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
         self.odds = None
         if class_weight is not None and self.borrows and (targets := donors.rows.targets) is not None:
@@ -42,7 +42,7 @@ class Drawing:
         rows = min(max(32, self.batch_size // 8), self.batch_size)
         return rows if any(method.default_lam is not None for method in methods) else (rows + 1) // 2
 
-    def draw(self, kinds: Sequence[str], size: int) -> Batch:
+    def draw(self, kinds: Sequence[str | None], size: int) -> Batch:
         """Equally many rows for each kind of mask. Reward masks cannot be borrowed."""
         donors, parts, n_by_weight = self.donors, [], 0
         for kind, share in zip(kinds, np.array_split(range(max(size, len(kinds))), len(kinds)), strict=True):

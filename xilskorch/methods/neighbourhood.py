@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..explainers import InputGradient
+from ..explainers import GradientShap, InputGradient
 from ..probe import Probe
 from .base import Method, sum_of_squares
 
@@ -64,11 +64,8 @@ class ExpectedGradients(Method):
     """No attribution on the mask, against a random training row as the baseline.
 
     Σ (M ⊙ A)² with A = (x − x′) ⊙ ∇z_y(x′ + α(x − x′)), and one draw of x′ and α per row and step
-    (Erion et al. 2021).
+    (Erion et al. 2021). It is the penalty of `gradient_shap`.
     """
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        baseline = probe.inputs_of(probe.donors.draw(probe.donors.everyone, len(masks)))
-        step = probe.inputs - baseline
-        point = probe.at(baseline + probe.uniform((len(step), *[1] * (step.ndim - 1))) * step)
-        return sum_of_squares(masks * step * point.gradient(point.logit(probe.target)))
+        return sum_of_squares(masks * GradientShap()(probe, probe.target))

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..probe import Conditions, Needs, Network, Probe, evaluating
-from ..refill import Donors
 from ..rows import Batch, Rows
 from .calibration import Calibration, gradient_norm
 from .compare import Reward
@@ -34,7 +33,7 @@ class Objective:
         class_weight: Tensor | None = None,
     ) -> None:
         self.network = network
-        self.donors = Donors(rows, network.prepare, rng)
+        self.donors = network.donors(rows, rng)
         self.drawing = Drawing(self.donors, feedback_batch_size, batch_size, class_weight)
         self.set_terms(xil)
 
@@ -43,7 +42,7 @@ class Objective:
         self.size = self.drawing.rows_for(method for method, _ in self.terms.values())
         self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
-        self.kinds = sorted({method.feedback for method, _ in self.terms.values()})
+        self.kinds = sorted({method.feedback for method, _ in self.terms.values()}, key=str)
         self.annotated = [kind for kind in self.kinds if len(self.drawing.annotated[kind])]
         if self.annotated:  # a term that does not suit the module must fail before any training
             with evaluating(self.network.eager):
@@ -64,7 +63,7 @@ class Objective:
             with conditions.recording():
                 logits = network(batch)
             return logits, self._probe(network, self.drawing.draw(self.annotated, self.size), conditions)
-        if not any((masks := getattr(batch, kind)) is not None and masks.amax() for kind in self.kinds):
+        if not any((masks := _masks(batch, kind)) is not None and masks.amax() for kind in self.kinds):
             return network(batch, eager=False), None
         probe = self._probe(network, self.drawing.weighed(batch))
         return probe.logits if training else probe.logits.detach(), probe
@@ -91,7 +90,7 @@ class Objective:
         """Each term's mean over the rows that have its kind of feedback."""
         values = {}
         for name, (method, _) in self.terms.items():
-            masks = getattr(probe.batch, method.feedback)
+            masks = _masks(probe.batch, method.feedback)
             per_row = method(probe, probe.layout.weights(masks))
             if per_row.shape != (len(masks),):
                 raise ValueError(f"{name} must return one value per row, but gave shape {tuple(per_row.shape)}.")
@@ -113,10 +112,14 @@ class Objective:
             calibration.step(numbers[name])
 
     def _probe(self, network: Network, batch: Batch, conditions: Conditions | None = None) -> Probe:
-        absent = [kind for kind in self.kinds if getattr(batch, kind) is None]
+        absent = [kind for kind in self.kinds if kind and getattr(batch, kind) is None]
         blank: dict[str, Any] = {kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in absent}
         shared: dict[str, Any] = {"create_graph": network.eager.training, "conditions": conditions}
         return Probe(network, replace(batch, **blank), self.needs, donors=self.donors, **shared)
+
+
+def _masks(batch: Batch, kind: str | None) -> Any:
+    return getattr(batch, kind) if kind else torch.ones_like(batch.x)
 
 
 def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..explainers import GradCAM, InputGradient
-from ..probe import Needs, Probe, normalise
+from ..probe import Needs, Probe, row_mean
 from .base import Method, sum_of_squares
 
 
@@ -29,6 +29,13 @@ class _OnGradCAM(Method):
     def needs(self) -> Needs:
         return GradCAM(self.layer).needs
 
+    def cam(self, probe: Probe, target: Tensor) -> Tensor:
+        """norm(cam) at the layer's own size, without Grad-CAM's ReLU."""
+        explainer = GradCAM(self.layer)
+        explainer.check(probe, self.name)
+        features = explainer.features(probe, target)
+        return features.normalise(features.weighted(explainer.weights(features)))
+
 
 @dataclass(frozen=True)
 class RRRG(_OnGradCAM):
@@ -41,7 +48,7 @@ class RRRG(_OnGradCAM):
     name = "rrr_g"
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        cam = normalise(GradCAM(self.layer).cells(probe, probe.predicted))
+        cam = self.cam(probe, probe.predicted)
         return sum_of_squares(probe.layout.to_grid(masks, cam) * cam)
 
 
@@ -89,5 +96,4 @@ class HINT(_OnGradCAM):
     feedback = "reward_masks"
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        cam = normalise(GradCAM(self.layer).cells(probe, probe.target))
-        return (probe.layout.from_grid(cam) - masks).square().flatten(1).mean(1)
+        return row_mean((probe.layout.from_grid(self.cam(probe, probe.target)) - masks).square(), probe.present)

@@ -10,9 +10,9 @@ from ..explainers import EXPLAINERS, Explainer
 from ..names import canonical, look_up, unknown
 from . import counterfactual, neighbourhood, paper  # noqa: F401  (they fill the catalogue)
 from .base import Method
-from .compare import Penalty, Reward
+from .compare import Penalty
 
-METHODS = {name: cls for name, cls in Method.catalogue().items() if cls not in (Penalty, Reward)}
+METHODS = Method.catalogue()
 AUTO = ("consistency", "ce")
 _FORM = "xil must be 'auto' or a list of terms such as ['rrr', ('rrr_g', 1.0)]"
 

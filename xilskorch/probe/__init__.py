@@ -1,21 +1,35 @@
 """The forward pass that explanations share."""
 
-from .layout import Layout, normalise
-from .network import Network, Traits, evaluating, uncompiled
+from .features import Features
+from .layout import Layout, normalise, row_mean
+from .network import Network, evaluating, uncompiled
+from .outputs import at_class
 from .probe import Needs, Probe
 from .replay import Conditions
-from .sweeping import sweep
+from .sweeping import gradients_over, in_passes, logits_over, sweep
+from .tape import Operation, Rules
+from .traits import Traits
+from .transformer import Transformer
 from .tuning import tuned
 
 __all__ = [
     "Conditions",
+    "Features",
     "Layout",
     "Needs",
     "Network",
+    "Operation",
     "Probe",
+    "Rules",
     "Traits",
+    "Transformer",
+    "at_class",
     "evaluating",
+    "gradients_over",
+    "in_passes",
+    "logits_over",
     "normalise",
+    "row_mean",
     "sweep",
     "tuned",
     "uncompiled",

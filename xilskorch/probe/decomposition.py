@@ -4,7 +4,7 @@ Each tensor that depends on the input is β + γ: what the masked features contr
 carried along, beside the ordinary pass, so a linear layer runs once more rather than twice.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -13,14 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from . import operations as ops
 from .derivatives import at_winners
+from .operations import name_of, out_of_place, tensors_in
 from .replay import batch_norm_affine, batch_statistics
 
 Rule = Callable[..., tuple[Any, Any]]
 RULES: dict[str, Rule] = {}
-
-
-_AUGMENTED = {"__iadd__": "add", "__isub__": "sub", "__imul__": "mul", "__itruediv__": "div", "__idiv__": "div"}
 
 
 class _NoRule(ValueError):
@@ -80,46 +79,34 @@ class Decomposition(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        tracked = [tensor for tensor in _tensors([*args, *kwargs.values()]) if tensor in self]
+        tracked = [tensor for tensor in tensors_in([*args, *kwargs.values()]) if tensor in self]
         if not tracked:
             return func(*args, **kwargs)
-        name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        name = name_of(func)
         try:
             for tensor in tracked:
                 self.stored(tensor)
             whole, part = self._by_rule(name, func, args, kwargs)
-            parts: Iterable[Any] = [part] if isinstance(part, _Unshared) else _tensors(part)
+            parts: Iterable[Any] = [part] if isinstance(part, _Unshared) else tensors_in(part)
         except _NoRule as error:
             whole, parts = func(*args, **kwargs), repeat(error.args[0])
-        for one, its_part in zip(_tensors(args[0] if name == "__setitem__" else whole), parts, strict=False):
+        for one, its_part in zip(tensors_in(args[0] if name == "setitem" else whole), parts, strict=False):
             if one.is_floating_point() or one.is_complex():
                 self.track(one, its_part)
         return whole
 
     def _by_rule(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        if (rule := RULES.get(_AUGMENTED.get(name, name.strip("_")))) is None:
-            raise _NoRule(f"the operation {name.strip('_')!r}")
-        if kwargs.get("inplace"):
-            kwargs = kwargs | {"inplace": False}
-        elif name in _AUGMENTED or (name.endswith("_") and not name.endswith("__")):
-            plain = _AUGMENTED.get(name, name[:-1])
-            func = getattr(Tensor, plain, None) or getattr(F, plain)
-        else:
+        if (rule := RULES.get(name)) is None:
+            raise _NoRule(f"the operation {name!r}")
+        if (plain := out_of_place(func, kwargs)) is None:
             return rule(self, func, *args, **kwargs)
+        func, kwargs = plain
         # An in-place operation runs on a copy, because the rule's graph still needs the old values.
         target, copy = args[0], args[0].clone()
         if target in self:
             self.track(copy, self[target])
         whole, part = rule(self, func, copy, *args[1:], **kwargs)
         return target.copy_(whole), part
-
-
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors(item)
 
 
 def _rule(names: str) -> Callable[[Rule], Rule]:
@@ -138,15 +125,7 @@ def _share_bias(whole: Tensor, part: Tensor, bias: Any) -> tuple[Tensor, Tensor]
     return whole, part + bias * (size / (size + rest))
 
 
-@_rule("""
-    view view_as reshape reshape_as flatten unflatten squeeze unsqueeze permute transpose swapaxes movedim t T mT
-    contiguous clone detach data to type type_as float double half bfloat16 cpu cuda expand expand_as repeat tile
-    repeat_interleave getitem narrow select index_select gather chunk split unbind flip roll unfold pixel_shuffle
-    pixel_unshuffle neg sum mean cumsum avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d
-    adaptive_avg_pool3d interpolate mul rmul matmul rmatmul mm bmm einsum
-    relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign tanh sigmoid logsigmoid hardtanh
-    hardswish hardsigmoid threshold clamp clamp_min clamp_max clip glu softmax
-""")
+@_rule(f"{ops.MOVES} {ops.AVERAGES} {ops.MATRIX_PRODUCTS} {ops.ACTIVATIONS} neg mul rmul glu")
 def _apply(parts: Decomposition, func: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Linear maps without a bias, activations and products: f(β). What β and γ do together is left to γ."""
     part = func(*parts[args], **{key: parts[value] for key, value in kwargs.items()})
@@ -158,7 +137,7 @@ def _constant(parts: Decomposition, func: Any, *args: Any, **kwargs: Any) -> tup
     return func(*args, **kwargs), None
 
 
-@_rule("cat concat concatenate stack hstack")
+@_rule(ops.JOINS)
 def _join(parts: Decomposition, func: Any, tensors: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     return func(tensors, *args, **kwargs), func([parts.or_zero(t) for t in tensors], *args, **kwargs)
 
@@ -199,7 +178,7 @@ def _add(parts: Decomposition, func: Any, input: Any, other: Any, **kwargs: Any)
     return _share_bias(whole, part, func(*constants, **kwargs))
 
 
-@_rule("linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
+@_rule(ops.LAYERS)
 def _layer(
     parts: Decomposition, func: Any, input: Tensor, weight: Tensor, bias: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
@@ -231,6 +210,14 @@ def _row_norm(parts: Decomposition, func: Any, input: Tensor, extent: Any, **kwa
     return _share_bias(func(input, extent, **kwargs), part if weight is None else part * weight, bias)
 
 
+@_rule("softmax")
+def _softmax(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    """Attention weights are those of the whole input, which makes the mixing of values linear."""
+    if input.ndim > 2:
+        return func(input, *args, **kwargs), None
+    return _apply(parts, func, input, *args, **kwargs)
+
+
 @_rule("log_softmax")
 def _log_softmax(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Each part gives half of the normaliser, so β − γ is that of the logits."""
@@ -238,13 +225,13 @@ def _log_softmax(parts: Decomposition, func: Any, input: Tensor, *args: Any, **k
     return whole, parts[input] + (whole - input) / 2
 
 
-@_rule("dropout dropout1d dropout2d dropout3d")
+@_rule(ops.DROPOUTS)
 def _dropout(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     kept = func(torch.ones_like(input), *args, **kwargs)
     return input * kept, parts[input] * kept
 
 
-@_rule("max_pool1d max_pool2d max_pool3d adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+@_rule(ops.MAX_POOLS)
 def _max_pool(parts: Decomposition, func: Any, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Both parts come from the position where their sum is largest."""
     whole, positions = getattr(F, f"{func.__name__}_with_indices")(input, *args, **kwargs)

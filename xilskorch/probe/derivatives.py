@@ -47,7 +47,7 @@ class _Edge(torch.autograd.Function):
 class _Join(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, value: list[Tensor], *edges: Tensor) -> Tensor:
-        return value[0]
+        return value[0].detach()  # a view could not be changed in place
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import Traits
+from .traits import Traits
 
 _AVERAGE: dict[int, Callable[..., Tensor]] = {
     1: F.adaptive_avg_pool1d,
@@ -17,11 +17,21 @@ _AVERAGE: dict[int, Callable[..., Tensor]] = {
 }
 
 
-def normalise(maps: Tensor) -> Tensor:
-    """Min-max scaling of each row."""
+def normalise(maps: Tensor, present: Tensor | None = None) -> Tensor:
+    """Min-max scaling of each row, over the positions that are present. The others get 0."""
     axes = tuple(range(1, maps.ndim))
+    if present is not None:
+        maps = torch.where(present, maps, maps.masked_fill(~present, torch.inf).amin(axes, keepdim=True).nan_to_num())
     low = maps.amin(axes, keepdim=True)
     return (maps - low) / (maps.amax(axes, keepdim=True) - low + 1e-6)
+
+
+def row_mean(values: Tensor, present: Tensor | None = None) -> Tensor:
+    """The mean of each row, over the positions that are present."""
+    if present is None:
+        return values.flatten(1).mean(1)
+    values, present = torch.broadcast_tensors(values, present)
+    return (values * present).flatten(1).sum(1) / present.flatten(1).sum(1).clamp_min(1)
 
 
 @dataclass(frozen=True)
@@ -42,13 +52,31 @@ class Layout:
     @property
     def channel_axis(self) -> int:
         """1, unless the module moves the last axis to the channels of its first convolution."""
-        grid = self.traits.convolved_shape[1:]
+        grid, transformer = self.traits.convolved_shape[1:], self.traits.transformer
+        if not grid and transformer and transformer.grid:
+            return -1 if self.shape[:-1] == transformer.grid else 1
         return -1 if self.is_tokens or (self.shape[:-1] == grid and self.shape[1:] != grid) else 1
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        """The shape of a row's map."""
+        if not (self.is_image or self.is_tokens):
+            return self.shape
+        return self.shape[1:] if self.channel_axis == 1 else self.shape[:-1]
+
+    def from_map(self, maps: Tensor) -> Tensor:
+        """Values `(N, *positions)`, made to broadcast against the input."""
+        return maps.unsqueeze(self.channel_axis) if self.is_image or self.is_tokens else maps
 
     @property
     def rows_per_pass(self) -> int:
         """How many rows to explain at once: fewer as they grow, so that memory does not."""
-        return min(max(2**19 // math.prod(self.shape), 4), 256)
+        rows = min(max(2**19 // math.prod(self.shape), 4), 256)
+        if (sizes := self.traits.transformer) is None:
+            return rows
+        tokens = self.shape[0] if self.is_tokens else sizes.n_tokens
+        values = sizes.n_blocks * tokens * (16 * sizes.width + 3 * sizes.n_heads * tokens)
+        return min(rows, max(2**25 // values, 1))
 
     def weights(self, masks: Tensor) -> Tensor:
         """Masks of X, made to broadcast against the input."""

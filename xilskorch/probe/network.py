@@ -1,31 +1,26 @@
 """A user's module behind one calling convention."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..feedback import KINDS, as_weights
-from ..rows import Batch
+from ..padding import Padding
+from ..refill import Donors
+from ..rows import Batch, Rows, as_rows
+from ..token_refill import TokenDonors
+from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
 from .kernels import Kernels
 from .outputs import Squashing, class_scores, two_sided
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What one trial pass shows about a module."""
-
-    takes_ids: bool = False  # X holds integers to look up, not values
-    embedding: str | None = None  # the layer that looks up X
-    gives_probabilities: bool = False
-    n_classes: int = 0
-    last_convolution: int | None = None  # its number among the convolutions that run
-    convolved_shape: tuple[int, ...] = ()  # of a row as it enters the first convolution
-    fast: bool = False  # whether it gives the same results on `Kernels`
+from .traits import Architecture, Traits, token_grids
+from .unfusing import Unfusing
 
 
 @dataclass
@@ -37,6 +32,8 @@ class Network:
     arguments: dict[str, Any] = field(default_factory=dict)  # further keywords for `forward`
     blind: bool = False  # whether probes hold the masked features at zero, which gives wr's floor
     mixed_precision: bool = False  # whether passes in training mode run under bfloat16 autocast
+    read: Callable[[Any], Rows] = as_rows  # for further data that is like X
+    classes: np.ndarray | None = None  # the label of each output
 
     def __post_init__(self) -> None:
         # A compiled graph has no second derivative, and hides its layers from hooks.
@@ -48,16 +45,18 @@ class Network:
     def inspect(cls, module: nn.Module, batch: Batch, arguments: dict[str, Any] | None = None) -> "Network":
         """Learn the module's traits from a pass in evaluation mode, which also sizes lazy layers."""
         module, arguments = uncompiled(module), arguments or {}
+        _refuse_other_heads(module)
         tables = {name: m for name, m in module.named_modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)}
         takes_ids = bool(tables) and batch.x.ndim <= 2 and not batch.x.is_floating_point()
         trial = cls(module, Traits(takes_ids), arguments)
         batch = trial.prepare(batch)
-        convolutions: list[tuple[torch.Size, torch.Size]] = []
+        convolutions: list[tuple[tuple[int, ...], tuple[int, ...], int]] = []
         embeddings: list[str] = []
+        blocks = Blocks(len(batch))
 
         def note_convolution(func: Any, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
             output = func(input, *args, **kwargs)
-            convolutions.append((input.shape[1:], output.shape[2:]))
+            convolutions.append((tuple(input.shape[1:]), tuple(output.shape[2:]), len(blocks.seen)))
             return output
 
         def note_embedding(table: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> None:
@@ -67,7 +66,8 @@ class Network:
         with ExitStack() as stack, evaluating(module), torch.inference_mode(False), torch.no_grad():
             for table in tables.values():
                 stack.enter_context(table.register_forward_hook(note_embedding))
-            stack.enter_context(Interceptor(dict.fromkeys(CONVOLUTIONS, note_convolution)))
+            for watcher in (blocks, Unfusing(), Interceptor(dict.fromkeys(CONVOLUTIONS, note_convolution))):
+                stack.enter_context(watcher)
             squashing = stack.enter_context(Squashing())
             try:
                 scores = trial._scores(module, batch)
@@ -76,34 +76,46 @@ class Network:
                     f"{type(module).__name__} cannot run on rows of shape {tuple(batch.x.shape[1:])} and type "
                     f"{batch.x.dtype}: {error}. Check that X is what the module expects."
                 ) from error
-        spatial = [number for number, (_, grid) in enumerate(convolutions) if grid.numel() > 1]
+        stem = [grid for _, grid, n_blocks in convolutions if not n_blocks][-1:]
+        grids: list[tuple[int, ...]] = [()] if embeddings else token_grids(tuple(batch.x.shape[1:]), stem)
+        transformer = Architecture.of(blocks.found, len(batch), grids)
+        if transformer and transformer.n_tokens == len(batch):  # then rows and tokens cannot be told apart
+            return cls.inspect(module, batch.take(torch.tensor([0])), arguments)
+        spatial = [number for number, (_, grid, _) in enumerate(convolutions) if math.prod(grid) > 1]
         traits = Traits(
             takes_ids=takes_ids,
             embedding=embeddings[0] if embeddings else None,
+            padding=Padding.of(batch, _pad_token(module, tables[embeddings[0]]) if embeddings else None),
             gives_probabilities=squashing.are_probabilities(scores),
-            n_classes=max(scores.shape[1], 2),
+            n_outputs=scores.shape[1],
             last_convolution=spatial[-1] if spatial else None,
-            convolved_shape=tuple(convolutions[0][0]) if convolutions else (),
+            convolved_shape=convolutions[0][0] if convolutions else (),
+            transformer=transformer,
         )
         return cls(module, traits, arguments)
 
     def prepare(self, batch: Batch) -> Batch:
-        """The batch on the module's device and in its precision, with masks as weights."""
-        moved: dict[str, Any] = {
-            kind: as_weights(masks.to(self.device), self.dtype)
-            for kind in KINDS
-            if (masks := getattr(batch, kind)) is not None
-        }
-        return replace(
+        """The batch on the module's device and in its precision, with masks as weights that spare the padding."""
+        batch = replace(
             batch,
             x=batch.x.to(self.device, torch.long if self.traits.takes_ids else self.dtype),
-            others={
-                key: values.to(self.device, self.dtype if values.is_floating_point() else None)
-                for key, values in batch.others.items()
-            },
+            others={key: self._moved(values) for key, values in batch.others.items()},
             target=None if batch.target is None else batch.target.to(self.device),
-            **moved,
         )
+        batch.present = self.traits.padding.present(batch) if self.traits.padding else None
+        for kind in KINDS:
+            if (masks := getattr(batch, kind)) is not None:
+                weights = as_weights(masks.to(self.device), self.dtype)
+                setattr(batch, kind, weights if batch.present is None else weights * batch.present)
+        return batch
+
+    def _moved(self, values: Tensor) -> Tensor:
+        return values.to(self.device, self.dtype if values.is_floating_point() else None)
+
+    def donors(self, rows: Rows, rng: np.random.Generator) -> Donors:
+        if self.traits.padding and self.traits.takes_ids:
+            return TokenDonors(rows, self.prepare, rng, self.traits.padding)
+        return Donors(rows, self.prepare, rng)
 
     def __call__(
         self, batch: Batch, *, eager: bool = True, watchers: Iterable[AbstractContextManager[Any]] | None = None
@@ -128,6 +140,20 @@ class Network:
         if batch.key is None:
             return class_scores(module(x, **self.arguments), len(batch))
         return class_scores(module(**{batch.key: x}, **batch.others, **self.arguments), len(batch))
+
+
+def _refuse_other_heads(module: nn.Module) -> None:
+    problem = getattr(getattr(module, "config", None), "problem_type", None)
+    if problem in ("multi_label_classification", "regression"):
+        raise ValueError(
+            f"The module's head is for {problem}, but here each row has exactly one label. Train one model for each "
+            'label, or load this one with problem_type="single_label_classification".'
+        )
+
+
+def _pad_token(module: nn.Module, table: Any) -> int | None:
+    own = table.padding_idx
+    return getattr(getattr(module, "config", None), "pad_token_id", None) if own is None else own
 
 
 def uncompiled(module: Any) -> Any:

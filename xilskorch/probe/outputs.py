@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .interceptor import Interceptor
@@ -63,3 +64,14 @@ class Squashing(Interceptor):
         if probabilities.shape[1] == 1:
             return probabilities.logit(eps=torch.finfo(probabilities.dtype).eps)
         return probabilities.clamp_min(_SMALLEST).log()
+
+
+def log_probability(logits: Tensor, target: Tensor) -> Tensor:
+    """log p of each row's class, which stays exact where p rounds to 1."""
+    others = logits.scatter(1, target[:, None], -torch.inf).logsumexp(1)
+    return F.logsigmoid(at_class(logits, target) - others)
+
+
+def at_class(values: Tensor, target: Tensor) -> Tensor:
+    """From values `(N, K)`, each row's for its class."""
+    return values.gather(1, target[:, None])[:, 0]

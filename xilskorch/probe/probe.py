@@ -1,26 +1,33 @@
 """One forward pass, with everything that explainers and methods read from it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, count
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..names import unknown
 from ..refill import Donors, Refill, sized_like
 from ..rows import Batch
+from .blocks import Blocks
 from .decomposition import Decomposition
 from .derivatives import linear
-from .interceptor import CONVOLUTIONS, Interceptor
+from .interceptor import Interceptor
 from .layout import Layout
 from .network import Network
+from .outputs import at_class, log_probability
 from .replay import Conditions
+from .tape import Rules, Tape
+from .taps import after_last_convolution, after_layer
+from .unfusing import Unfusing
+
+T = TypeVar("T")
+Watchers = Iterable[AbstractContextManager[Any]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,14 @@ class Needs:
     Parameters
     ----------
     layers
-        The layers whose output is read, by name. `None` stands for the last convolution.
+        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else
+        the last convolution.
+    attention
+        Whether a transformer's blocks are recorded.
+    attention_gradients
+        Whether gradients are wanted in all blocks. Then they come from one backward pass.
+    operations
+        Whether every operation is recorded, so that a backward pass can follow other rules.
     decomposition
         Whether the logits are split into the masked features' part and the rest.
     weight_gradients
@@ -38,12 +52,16 @@ class Needs:
     """
 
     layers: tuple[str | None, ...] = ()
+    attention: bool = False
+    attention_gradients: bool = False
+    operations: bool = False
     decomposition: bool = False
     weight_gradients: bool = False
 
     def __or__(self, other: "Needs") -> "Needs":
         both: dict[str, Any] = {need: wanted or getattr(other, need) for need, wanted in vars(self).items()}
-        return Needs(**both | {"layers": tuple(dict.fromkeys(self.layers + other.layers))})
+        both["layers"] = tuple(dict.fromkeys(self.layers + other.layers))
+        return Needs(**both)
 
 
 class Probe:
@@ -56,6 +74,8 @@ class Probe:
         The rows, with their masks and, in training, each label's output as `target`.
     create_graph : bool
         Whether gradients keep their graph, so that a loss can be built on them.
+    blocks, tape
+        The records of attention and of all operations. They are empty unless they were needed.
     """
 
     def __init__(
@@ -68,6 +88,7 @@ class Probe:
         donors: Donors | None = None,
         conditions: Conditions | None = None,
         inputs: Tensor | None = None,
+        watchers: Watchers = (),
     ) -> None:
         self.network, self.batch, self.needs = network, batch, needs or Needs()
         self.create_graph, self._donors = create_graph, donors
@@ -75,16 +96,15 @@ class Probe:
         self._inputs: Tensor | None = None
         self._layers: dict[str | None, Tensor] = {}
         self._cache: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-        parts = Decomposition() if self.needs.decomposition else None
-        watchers = chain(
-            [Interceptor({"linear": linear})] * self.needs.weight_gradients,
-            [] if parts is None else [parts],
-            [conditions.replaying() if conditions else self.conditions.recording()],
-            map(self._tap, self.needs.layers),
-        )
+        self.blocks, self.tape, parts = Blocks(len(batch)), Tape(), Decomposition()
+        step = conditions.replaying() if conditions else self.conditions.recording()
         with torch.enable_grad(), _twice_differentiable(network.eager):
-            self.logits = self._run(batch, lambda own: self._enter(own if inputs is None else inputs, parts), watchers)
-        self._masked_part = parts[self.logits] if parts is not None and self.logits in parts else None
+            self.logits = self._run(
+                batch,
+                lambda own: self._enter(own if inputs is None else inputs, parts),
+                [*self._watchers(parts, step), *watchers],
+            )
+        self._masked_part = parts[self.logits] if self.needs.decomposition and self.logits in parts else None
 
     @property
     def inputs(self) -> Tensor:
@@ -95,6 +115,20 @@ class Probe:
                 "no input to explain. Pass X as floats if it holds values, or use ce, which needs no gradient."
             )
         return self._inputs
+
+    @property
+    def present(self) -> Tensor | None:
+        """False on padding, in a shape that broadcasts against `inputs`. None if rows have no padding."""
+        return None if self.batch.present is None else self.layout.weights(self.batch.present)
+
+    @property
+    def present_in_map(self) -> Tensor | None:
+        """The same, in the shape of a map."""
+        return None if self.batch.present is None else self.layout.marks(self.batch.present)
+
+    @property
+    def in_training(self) -> bool:
+        return self._donors is not None
 
     @property
     def donors(self) -> Donors:
@@ -142,6 +176,11 @@ class Probe:
         loss = F.cross_entropy(logits, self.target, reduction="none")
         return loss if self.batch.weights is None else loss * self.batch.weights
 
+    def read(self, X: Any) -> Batch:
+        """Further data that is like X, such as baselines, as one batch."""
+        rows = self.network.read(X)
+        return self.network.prepare(rows.batch(np.arange(len(rows))))
+
     def inputs_of(self, batch: Batch) -> Tensor:
         """What `inputs` would be for other rows."""
         x, embedding = sized_like(batch.x, self.batch.x), self.network.traits.embedding
@@ -151,72 +190,105 @@ class Probe:
         """Random numbers in [0, 1) from the terms' own generator."""
         return self.donors.uniform(shape).to(self.inputs)
 
+    def held(self, value: Tensor) -> Tensor:
+        """A quantity that a loss treats as a constant."""
+        return value.detach()
+
     def logit(self, target: Tensor) -> Tensor:
         """Each row's logit for its class in `target`."""
-        return self._once(("logit", id(target)), lambda: self.logits.gather(1, target[:, None])[:, 0], target)
+        return self.once(("logit", id(target)), lambda: at_class(self.logits, target), target)
+
+    def log_probability(self, target: Tensor) -> Tensor:
+        return self.once(("log p", id(target)), lambda: log_probability(self.logits, target), target)
 
     def layer(self, name: str | None = None) -> Tensor:
-        """The output of a layer that is listed in the needs. `None` is the last convolution.
+        """The output of a layer that is listed in the needs, as the module made it.
 
         It may lie in channels-last memory, so reshape it with `flatten` or `reshape`, not with `view`.
         """
         if name not in self.needs.layers:
             raise ValueError(f"The layer {name!r} was not kept. Declare it: needs = Needs(layers=({name!r},)).")
+        if name is None and self.network.traits.has_stream:
+            self._layers[None] = self.blocks.found[-1].input  # type: ignore[assignment]
         if name not in self._layers:
             raise ValueError(f"The layer {name!r} does not run in the module's forward. Choose one that does.")
         return self._layers[name]
 
     def gradient(self, score: Tensor, of: Tensor | None = None, *, create_graph: bool | None = None) -> Tensor:
         """The gradient of one score per row in `inputs`, or in a layer's output."""
-        of = self.inputs if of is None else of
+        return self.gradients(score, [self.inputs if of is None else of], create_graph=create_graph)[0]
+
+    def gradients(self, score: Tensor, of: Sequence[Tensor], *, create_graph: bool | None = None) -> list[Tensor]:
+        """The gradients in several tensors, from one backward pass."""
         graph = self.create_graph if create_graph is None else create_graph
+        keys = [("gradient", id(score), id(tensor), graph) for tensor in of]
+        if missing := {key: tensor for key, tensor in zip(keys, of, strict=True) if key not in self._cache}:
+            found = self._pull(score, torch.ones_like(score), [*missing.values()], graph)
+            for (key, tensor), gradient in zip(missing.items(), found, strict=True):
+                self._cache[key] = gradient if graph else self.held(gradient), score, tensor
+        return [self._cache[key][0] for key in keys]
 
-        def differentiate() -> Tensor:
-            gradient = None
-            if score.requires_grad and of.requires_grad:
-                seed = torch.ones_like(score)
-                (gradient,) = torch.autograd.grad(score, of, seed, True, graph, allow_unused=True)
-            if gradient is None:
-                where = next((f"layer {name!r}" for name, kept in self._layers.items() if kept is of), "input")
-                raise ValueError(
-                    f"No gradient reaches the {where} from the module's output. Look for detach() or no_grad() "
-                    "in its forward, or choose another layer or method."
-                )
-            return gradient.contiguous() if of is self._inputs else gradient
+    def propagate(
+        self, rules: Rules, seed: Tensor, to: Sequence[Tensor] | None = None, start: Tensor | None = None
+    ) -> list[Tensor]:
+        """A backward pass by other rules: what becomes of `seed` on its way from the logits to the input."""
+        with self.tape.following(rules):
+            return self._pull(self.logits if start is None else start, seed, to or [self.inputs], self.create_graph)
 
-        return self._once(("gradient", id(score), id(of), graph), differentiate, score, of)
-
-    def at(self, inputs: Tensor, rows: Tensor | None = None) -> "Probe":
+    def at(
+        self, inputs: Tensor, rows: Tensor | None = None, needs: Needs | None = None, watchers: Watchers = ()
+    ) -> "Probe":
         """A probe at other `inputs`, with the same dropout and batch statistics.
 
         `rows` says which row of the batch each input stands for. Dropout is only the same without it.
         """
         batch = self.batch if rows is None else self.batch.take(rows)
         shared: dict[str, Any] = {"create_graph": self.create_graph, "conditions": self.conditions}
-        return Probe(self.network, batch, donors=self._donors, inputs=inputs, **shared)
+        return Probe(self.network, batch, needs, donors=self._donors, inputs=inputs, watchers=watchers, **shared)
 
-    def logits_at(self, inputs: Tensor, rows: Tensor | None = None) -> Tensor:
+    def logits_at(self, inputs: Tensor, rows: Tensor | None = None, watchers: Watchers | None = None) -> Tensor:
         """Like `at`, for the logits alone."""
-        with self.conditions.replaying():
-            return self._run(self.batch if rows is None else self.batch.take(rows), lambda _: inputs)
+        with self._replaying():
+            return self._run(self.batch if rows is None else self.batch.take(rows), lambda _: inputs, watchers)
 
     def refilled(self, how: Refill = "swap") -> Tensor:
         """The logits after the masked part of each row is refilled. Terms share one draw per step."""
 
         def run() -> Tensor:
-            batch = replace(self.batch, x=self.donors.refill(self.batch, how))
-            with self.conditions.replaying():
+            batch = self.donors.refill(self.batch, how)
+            with self._replaying():
                 return self.network(batch)
 
-        return self._once(("refilled", how), run)
+        return self.once(("refilled", how), run)
 
-    def _once(self, key: tuple[Any, ...], compute: Callable[[], Tensor], *alive: Tensor) -> Tensor:
+    def once(self, key: tuple[Any, ...], compute: Callable[[], T], *alive: Tensor) -> T:
         """Cache a result. Tensors whose id is in the key are kept alive, so that the id stays theirs."""
         if key not in self._cache:
             self._cache[key] = compute(), *alive
         return self._cache[key][0]
 
-    def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor], watchers: Iterable[Any] | None = None) -> Tensor:
+    def _pull(self, output: Tensor, seed: Tensor, to: Sequence[Tensor], graph: bool) -> list[Tensor]:
+        found: Sequence[Tensor | None] = [None] * len(to)
+        if all(tensor.requires_grad for tensor in (output, *to)):
+            found = torch.autograd.grad(output, to, seed, True, graph, allow_unused=True)
+        results = []
+        for tensor, gradient in zip(to, found, strict=True):
+            if gradient is None:
+                where = next((f"layer {name!r}" for name, kept in self._layers.items() if kept is tensor), "input")
+                raise ValueError(
+                    f"No gradient reaches the {where} from the module's output. Look for detach() or no_grad() "
+                    "in its forward, or choose another layer or method."
+                )
+            results.append(gradient.contiguous() if tensor is self._inputs else gradient)
+        return results
+
+    @contextmanager
+    def _replaying(self) -> Iterator[None]:
+        module = self.network.eager  # another kernel would draw other dropout
+        with _twice_differentiable(module) if module.training else nullcontext(), self.conditions.replaying():
+            yield
+
+    def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor], watchers: Watchers | None = None) -> Tensor:
         """The logits, with the differentiable input passed through `swap`."""
         traits = self.network.traits
 
@@ -232,42 +304,49 @@ class Probe:
         with table.register_forward_hook(lambda _, args, output: enter(output).clone()):
             return self.network(batch, watchers=watchers)
 
-    def _enter(self, inputs: Tensor, parts: Decomposition | None) -> Tensor:
+    def _enter(self, inputs: Tensor, parts: Decomposition) -> Tensor:
         self._inputs = inputs if inputs.requires_grad else inputs.detach().requires_grad_()
-        if parts is not None and self.batch.masks is not None:
+        if self.needs.decomposition and self.batch.masks is not None:
             parts.track(self._inputs, self._inputs * self.layout.weights(self.batch.masks))
+        self.tape.start(self._inputs)
         return self._inputs
 
-    def _tap(self, layer: str | None) -> Any:
-        """A context in which a layer's output is kept."""
-        if layer is not None:
-            layers = dict(self.network.eager.named_modules())
-            if layer not in layers:
-                raise ValueError(unknown("layer", layer, filter(None, layers)))
-            return layers[layer].register_forward_hook(lambda _, args, output: self._keep(layer, output))
-        if self.network.traits.last_convolution is None:
-            raise ValueError(
-                f"Grad-CAM needs a convolution, and {type(self.network.eager).__name__} runs none. In place of "
-                "rrr_g, hint or grad_cam, use the method rrr or the explainer input_gradient."
-            )
-        return Interceptor(dict.fromkeys(CONVOLUTIONS, partial(self._keep_last, count())))
+    def _watchers(self, parts: Decomposition, step: AbstractContextManager[Any]) -> Watchers:
+        """In the order in which they are entered: each sees the operations that the later ones make."""
+        needs, traits = self.needs, self.network.traits
+        attends = traits.transformer is not None and (needs.attention or bool(needs.layers))
+        wanted = [
+            (Interceptor({"linear": linear}), needs.weight_gradients),
+            (parts, needs.decomposition),
+            (self.tape, needs.operations),
+            (step, True),
+            (self.blocks, attends),
+            (Unfusing(), attends or needs.decomposition or needs.operations),
+        ]
+        yield from (watcher for watcher, is_needed in wanted if is_needed)
+        for layer in needs.layers:
+            if layer is not None:
+                yield after_layer(self.network, layer, partial(self._keep, layer))
+            elif not traits.has_stream:
+                yield after_last_convolution(self.network, partial(self._keep, None))
 
-    def _keep_last(self, calls: Iterator[int], func: Any, *args: Any, **kwargs: Any) -> Tensor:
-        output = func(*args, **kwargs)
-        return self._keep(None, output) if next(calls) == self.network.traits.last_convolution else output
-
-    def _keep(self, layer: str | None, output: Any) -> Tensor:
-        if not isinstance(output, Tensor):
-            raise ValueError(f"The layer {layer!r} returns {type(output).__name__}. Choose one that returns a tensor.")
+    def _keep(self, layer: str | None, output: Tensor) -> Tensor:
         self._layers[layer] = output
         return output.clone()  # for an in-place activation to overwrite
 
 
 @contextmanager
 def _twice_differentiable(module: nn.Module) -> Iterator[None]:
-    """Keep off the fused kernels for attention and recurrence, which have no second derivative."""
+    """Keep off the fused kernels for attention and recurrence, which have no second derivative.
+
+    Gradient checkpointing is off too, because it would run the module again outside of this block.
+    """
     with ExitStack() as stack:
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        if any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
-            stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):
+                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+            if vars(layer).get("gradient_checkpointing") is True:
+                vars(layer)["gradient_checkpointing"] = False
+                stack.callback(vars(layer).update, gradient_checkpointing=True)
         yield

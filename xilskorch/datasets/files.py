@@ -1,4 +1,4 @@
-"""The IDX files of MNIST and Fashion-MNIST: finding, fetching and checking them."""
+"""The files of the bundled data sets: finding, fetching and checking them."""
 
 import gzip
 import hashlib
@@ -12,6 +12,8 @@ import numpy as np
 URLS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "fashion-mnist": "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+    "sst2": "https://raw.githubusercontent.com/clairett/pytorch-sentiment-classification/"
+    "457ffd83de90a9d6d472d8ffc31bbffe40a8b236/data/SST2/",
 }
 # Of the uncompressed bytes, because mirrors compress the same contents differently.
 MD5 = {
@@ -23,26 +25,28 @@ MD5 = {
     "fashion-mnist/train-labels-idx1-ubyte.gz": "9018921c3c673c538a1fc5bad174d6f9",
     "fashion-mnist/t10k-images-idx3-ubyte.gz": "8181f5470baa50b63fa0f6fddb340f0a",
     "fashion-mnist/t10k-labels-idx1-ubyte.gz": "15d484375f8d13e6eb1aabb0c3f46965",
+    "sst2/train.tsv": "c6150a821d5effe356ec872c2b95855c",
+    "sst2/test.tsv": "f8f49ee1b37ec68b0e8977fbe33761e2",
 }
 
 
-def read_split(name: str, part: str, data_home: str | os.PathLike[str] | None) -> tuple[np.ndarray, np.ndarray]:
+def read_idx(name: str, part: str, data_home: str | os.PathLike[str] | None) -> tuple[np.ndarray, np.ndarray]:
     """The images and labels of the part "train" or "t10k"."""
-    images = _contents(name, f"{part}-images-idx3-ubyte.gz", data_home)
-    labels = _contents(name, f"{part}-labels-idx1-ubyte.gz", data_home)
+    images = contents(name, f"{part}-images-idx3-ubyte.gz", data_home)
+    labels = contents(name, f"{part}-labels-idx1-ubyte.gz", data_home)
     return (
         np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28),
         np.frombuffer(labels, np.uint8, offset=8).astype(np.int64),
     )
 
 
-def _contents(name: str, file: str, data_home: str | os.PathLike[str] | None) -> bytes:
+def contents(name: str, file: str, data_home: str | os.PathLike[str] | None) -> bytes:
     home = data_home or os.environ.get("XILSKORCH_DATA")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "xilskorch")
     path, url = Path(home or cache, name, file).expanduser(), URLS[name] + file
     checksum = MD5[f"{name}/{file}"]
     if path.exists():
-        return _unpack(path.read_bytes(), checksum, f"{path} is damaged. Replace it with {url}.")
+        return _unpack(file, path.read_bytes(), checksum, f"{path} is damaged. Replace it with {url}.")
     if home:
         raise FileNotFoundError(
             f"{path} does not exist. Put {url} there, or leave data_home and XILSKORCH_DATA unset to download it."
@@ -55,19 +59,19 @@ def _contents(name: str, file: str, data_home: str | os.PathLike[str] | None) ->
             f"Could not download {url} ({error}). Put the file at {path}, or point XILSKORCH_DATA "
             f"at a folder that holds {name}/{file}."
         ) from error
-    contents = _unpack(packed, checksum, f"The download of {url} has the wrong checksum. Try again.")
+    unpacked = _unpack(file, packed, checksum, f"The download of {url} has the wrong checksum. Try again.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.part")
     partial.write_bytes(packed)
     partial.replace(path)
-    return contents
+    return unpacked
 
 
-def _unpack(packed: bytes, checksum: str, complaint: str) -> bytes:
+def _unpack(file: str, packed: bytes, checksum: str, complaint: str) -> bytes:
     try:
-        contents = gzip.decompress(packed)
+        unpacked = gzip.decompress(packed) if file.endswith(".gz") else packed
     except (OSError, EOFError, zlib.error) as error:
         raise OSError(complaint) from error
-    if hashlib.md5(contents, usedforsecurity=False).hexdigest() != checksum:
+    if hashlib.md5(unpacked, usedforsecurity=False).hexdigest() != checksum:
         raise OSError(complaint)
-    return contents
+    return unpacked

@@ -1,17 +1,17 @@
-"""Pictures of explanations."""
+"""The picture of a spec's runs on images."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .datasets import Split
+from ..datasets import Split
+from .figures import outline
 
 # A title, the rows, the model's predictions for them, and its maps by explainer.
 Panel = tuple[str, Split, np.ndarray, Mapping[str, np.ndarray]]
 _CELL_INCHES = 0.85
-_RIGHT, _WRONG, _MASK = "#1a7f37", "#cf222e", "#00b7c3"
+_RIGHT, _WRONG = "#1a7f37", "#cf222e"
 
 
 def compare_runs(panels: Sequence[Panel]) -> Figure:
@@ -37,15 +37,5 @@ def compare_runs(panels: Sequence[Panel]) -> Figure:
                 positive = values[row].clip(min=0)
                 axes.imshow(positive, cmap="magma", vmin=0, vmax=positive.max() or 1)
             for axes in column:
-                _outline(axes, rows.masks[row].any(0))
+                outline(axes, rows.masks[row].any(0))
     return figure
-
-
-def _outline(axes: Axes, mask: np.ndarray) -> None:
-    """Draw along the edges of the marked pixels."""
-    padded = np.pad(mask, 1).astype(int)
-    y, x = np.nonzero(np.diff(padded[:, 1:-1], axis=0))
-    axes.hlines(y - 0.5, x - 0.5, x + 0.5, color=_MASK, linewidth=1.2, clip_on=False, zorder=3)
-    y, x = np.nonzero(np.diff(padded[1:-1], axis=1))
-    axes.vlines(x - 0.5, y - 0.5, y + 0.5, color=_MASK, linewidth=1.2, clip_on=False, zorder=3)
-    axes.set(xlim=(-0.5, mask.shape[1] - 0.5), ylim=(mask.shape[0] - 0.5, -0.5))

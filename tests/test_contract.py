@@ -1,0 +1,169 @@
+"""What every explainer of the catalogue must keep to, on a CNN, an MLP, a BERT and a ViT."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import zoo
+from networks import count_hooks, quiet, weights
+from steps import gradient_of
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from xilskorch import Penalty, Probe, catalogue, explain, wr_score, wr_scorer
+from xilskorch.explainers import EXPLAINERS
+
+MODELS = {
+    "cnn": (zoo.pooled_cnn, zoo.pictures, (4, 12, 12)),
+    "mlp": (zoo.relu_mlp, zoo.columns, (4, 6)),
+    "bert": (zoo.bert, zoo.sentences, (4, 7)),
+    "vit": (zoo.vit, zoo.pictures, (4, 12, 12)),
+}
+_ONLY = {
+    "cnn bert vit": "grad_cam grad_cam_plus_plus eigen_cam eigen_grad_cam score_cam ablation_cam "
+    "layer_integrated_gradients",
+    "bert vit": "raw_attention attention_rollout attention_flow tmme grad_sas attention_grad_cam cat attcat agrad "
+    "repagrad tam bt_head bt_token alti partial_lrp lrp_rollout",
+    "vit": "alti_logit contrastive_alti_logit tis",
+    "cnn vit": "vit_cx",
+    "cnn mlp": "rap",
+    "cnn": "cam agf",
+    "bert": "discretized_integrated_gradients",
+}
+SUITS = dict.fromkeys(EXPLAINERS, " ".join(MODELS)) | {
+    n: kinds for kinds, names in _ONLY.items() for n in names.split()
+}
+PAIRS = [(name, kind) for name in EXPLAINERS for kind in SUITS[name].split()]
+TRAINABLE = [(name, kind) for name, kind in PAIRS if EXPLAINERS[name].trainable]
+
+
+def case(name, kind):
+    make, data, shape = MODELS[kind]
+    explainer = zoo.quick(name, X := data(), **{"layer": "1"} if (name, kind) == ("cav", "mlp") else {})
+    masks = np.zeros(shape, bool)
+    masks[..., 1 : shape[-1] // 2] = True
+    return make(), X, explainer, masks
+
+
+@pytest.mark.parametrize(("name", "kind"), PAIRS)
+def test_a_map_ignores_its_batch_and_padding_and_changes_nothing(name, kind):
+    module, X, explainer, masks = case(name, kind)
+    before, state = weights(module.train()), torch.get_rng_state()
+    maps = explain(module, X, explainer)
+    assert maps.shape == (masks.shape if explainer.has_map else (4,))
+    assert np.abs(maps).max() > 0 or name == "anchors"  # these models may predict one class whatever is hidden
+    alone = explain(module, zoo.take(X, [3], width=4), explainer)
+    if kind == "bert" and explainer.has_map:
+        assert not maps[X["attention_mask"] == 0].any()
+        maps = maps[:, :4]
+    np.testing.assert_allclose(alone, maps[3:], rtol=1e-5, atol=1e-7 * np.abs(maps).max())
+    assert torch.equal(weights(module), before)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert all(layer.training for layer in module.modules())
+    assert all(parameter.grad is None for parameter in module.parameters())
+    assert count_hooks(module) == 0
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_unsuited_explainer_is_refused_with_those_that_suit(kind):
+    module, X, _, masks = case("saliency", kind)
+    suited = sorted(name for name in EXPLAINERS if kind in SUITS[name] and name != "cav")
+    for name in (name for name in EXPLAINERS if kind not in SUITS[name]):
+        with pytest.raises(ValueError, match=rf"^{name} needs .* These explainers suit it: {', '.join(suited)}\.$"):
+            explain(module, X, name)
+    trainable = ", ".join(name for name in suited if EXPLAINERS[name].trainable)
+    with pytest.raises(ValueError, match=rf"suit it: {trainable}\.$"):
+        quiet(module, xil=["cam" if kind != "cnn" else "tmme"], max_epochs=0).fit(X, [0, 1, 2, 0], masks)
+
+
+@pytest.mark.parametrize("name", [name for name, cls in EXPLAINERS.items() if not cls.trainable])
+def test_an_explainer_for_scoring_only_is_refused_as_a_term(name, table):
+    with pytest.raises(ValueError, match=f"{name} cannot be trained through.*attention_rollout"):
+        quiet(zoo.relu_mlp(), xil=[name]).fit(np.ones((3, 6)), [0, 1, 2], np.ones((1, 6)))
+
+
+@pytest.mark.parametrize(("name", "kind"), TRAINABLE)
+def test_a_loss_matches_finite_differences_with_its_constants_held(name, kind, monkeypatch):
+    module, X, explainer, masks = case(name, kind)
+    start, constants = parameters_to_vector(module.parameters()).detach(), []
+    direction = torch.randn_like(start)
+    if kind == "bert":  # the padding token's embedding gets no gradient, by torch's rule
+        direction[:8] = 0
+
+    def loss(module, held):
+        monkeypatch.setattr(Probe, "held", held)
+        probe = zoo.probe_of(module, X, explainer.needs, masks, training=True)
+        return Penalty(explainer)(probe, probe.layout.weights(probe.batch.masks)).sum()
+
+    def loss_at(offset):
+        moved, replay = copy.deepcopy(module), iter(constants)
+        vector_to_parameters(start + offset * direction, moved.parameters())
+        return loss(moved, lambda self, value: next(replay)).item()
+
+    value = loss(module, lambda self, value: constants.append(value.detach()) or constants[-1])
+    slope = (gradient_of(value, module) @ direction).item()
+    assert slope != 0
+    assert slope == pytest.approx((loss_at(1e-8) - loss_at(-1e-8)) / 2e-8, rel=1e-3)
+
+
+@pytest.mark.parametrize(("name", "kind"), TRAINABLE)
+def test_training_lowers_an_explainers_weight_on_the_mask(name, kind):
+    module, X, explainer, masks = case(name, kind)
+    y = np.arange(4) % 3
+
+    def weight(net):
+        maps = explain(net, X, explainer, y)
+        return np.square(maps * masks if explainer.has_map else maps).sum()
+
+    net = quiet(module, xil=[(explainer, 1e12)], lr=1e-2, max_epochs=20, feedback_batch_size="all").fit(X, y, masks)
+    assert weight(net) < weight(module)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_explainers_that_share_a_pass_give_what_they_give_alone(kind):
+    module, X, *_ = case("saliency", kind)
+    explainers = {name: case(name, kind)[2] for name in EXPLAINERS if kind in SUITS[name]}
+    for name, maps in explain(module, X, explainers).items():
+        np.testing.assert_allclose(maps, explain(module, X, explainers[name]), rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+def test_cav_trains_without_masks_and_has_no_wr():
+    module, X, cav, masks = case("cav", "cnn")
+    assert quiet(module, xil=[cav]).fit(X, [0, 1, 2, 0]).history[-1, "cav"] > 0
+    for attempt in (lambda: wr_score(module, X, masks, cav), lambda: wr_scorer("cav"), lambda: Penalty(cav, "energy")):
+        with pytest.raises(ValueError, match="no map"):
+            attempt()
+    with pytest.raises(ValueError, match=r"CAV\(concept, others\)"):
+        explain(module, X, "cav")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("lrp", {"rule": "zplus"}, "lrp's rule: .*'z_plus'"),
+        ("smoothgrad", {"n_samples": 0}, "greater than 0"),
+        ("tam", {"start": 3}, "count from 1 to 2"),
+        ("raw_attention", {"block": 0}, "count from 1 to 2"),
+        ("contrastive_gradient_norm", {"foil": "cat"}, r"foil has the labels \['cat'\]"),
+    ],
+)
+def test_a_bad_option_is_named(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        explain(zoo.bert(), zoo.sentences(), EXPLAINERS[name](**options))
+
+
+def test_the_catalogue_page_is_up_to_date():
+    assert (Path(__file__).parent.parent / "docs/catalogue.md").read_text("utf-8") == catalogue.page()
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_all_terms_train_together_with_dropout_and_mixed_precision(kind):
+    module, X, _, masks = case("saliency", kind)
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0.1
+    xil = [case(name, kind)[2] for name, own in TRAINABLE if own == kind]
+    net = quiet(module.float(), xil=xil, mixed_precision=True).fit(X, [0, 1, 2, 0], masks)
+    assert weights(net).isfinite().all()
+    assert all(np.isfinite(net.history[-1, explainer.name]) for explainer in xil)

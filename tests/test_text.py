@@ -1,0 +1,254 @@
+"""Strings as X, masks by word, span or edit, padding, and refills for tokens."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+import torch
+import zoo
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import quiet, weights
+from sklearn.model_selection import GridSearchCV, cross_validate
+from steps import one_step
+
+from xilskorch import Edits, Spans, WithMasks, Words, audit, counterfactual_scorer, reliance_score, wr_score, wr_scorer
+from xilskorch.datasets import load_decoy_sst2
+from xilskorch.probe import Network
+from xilskorch.rows import as_rows
+from xilskorch.texts import Tokenizer
+
+TOKENIZER = zoo.tokenizer()
+TEXTS = ["A good film by Spielberg.", "Bad", "a spielbergian film, SPIELBERG", "New  York film"]
+LABELS = ["yes", "no", "maybe", "yes"]
+
+
+def net_for_text(**params):
+    return quiet(zoo.bert(), tokenizer=TOKENIZER, **params)
+
+
+def marked(rule, texts, X=None):
+    rows = as_rows(texts if X is None else X, masks=rule, tokenizer=Tokenizer(TOKENIZER, zoo.bert()))
+    ids, masks = rows.source.arrays["input_ids"], rows.feedback["masks"]
+    return [" ".join(TOKENIZER.convert_ids_to_tokens(row[mask])) for row, mask in zip(ids, masks, strict=True)]
+
+
+@pytest.mark.parametrize("as_ids", [False, True])
+@pytest.mark.parametrize(
+    ("words", "texts", "expected"),
+    [
+        ("spielberg", TEXTS, ["spiel ##berg", "", "spiel ##berg", ""]),
+        (["new york", "BAD"], [*TEXTS, "york, new", "new\nYork"], ["", "bad", "", "new york", "", "new york"]),
+        (["don't"], ["Don't.", "don t", "a don't"], ["don ' t", "", "don ' t"]),
+        (["<b>", "."], ["a <b> b.", "b"], ["< b > .", ""]),
+        (["猫"], ["狗猫狗"], ["猫"]),
+    ],
+)
+def test_words_marks_whole_words_and_phrases_in_any_case(words, texts, expected, as_ids):
+    assert marked(Words(words), texts, TOKENIZER(texts, padding=True) if as_ids else None) == expected
+
+
+def test_words_knows_both_forms_of_an_accent_and_of_an_apostrophe():
+    assert marked(Words("café"), ["CAFÉ", "cafe\u0301", "cafe"]) == ["cafe", "cafe", ""]
+    assert marked(Words("cafe"), ["cafe\u0301", "cafe"]) == ["", "cafe"]
+    assert marked(Words("don't"), ["a don’t"]) == ["don [UNK] t"]
+
+
+def test_spans_and_edits_mark_the_tokens_that_they_touch():
+    spans = Spans([[(2, 6), (20, 21)], [], None, np.array([[0, 9]])])
+    assert marked(spans, TEXTS) == ["good ##berg", "", "", "new york"]
+    edits = Edits(["A bad film by Spielberg", "Bad film", None, "film"])
+    assert marked(edits, TEXTS) == ["good .", "", "", "new york"]
+
+
+@pytest.mark.parametrize(
+    ("X", "masks", "message"),
+    [
+        (TEXTS, lambda: Words("kubrick"), r"Words\(\['kubrick'\]\) matches nothing"),
+        (TEXTS, lambda: Words([" "]), "none of them empty"),
+        (TEXTS, lambda: Spans([[(0, 99)], [], [], []]), "Row 0 of Spans.*<= 25"),
+        (TEXTS, lambda: Spans([(0, 2), [], [], []]), r"list of \(start, end\) pairs"),
+        (TEXTS, lambda: Edits(["a"]), "has 4 texts"),
+        (TEXTS, lambda: np.ones((4, 3)), r"\(4, 3\).*\(4, 10\)"),
+        (["a", None, "b", "c"], lambda: None, "Row 1 of X is None"),
+        ("good", lambda: None, "one string"),
+        (TOKENIZER(TEXTS), lambda: None, "padding=True"),
+        (TOKENIZER(TEXTS, padding=True), lambda: Edits(TEXTS), "needs X as strings"),
+    ],
+)
+def test_bad_text_input_is_named(X, masks, message):
+    with pytest.raises(ValueError, match=message):
+        net_for_text().fit(X, LABELS, masks())
+
+
+def test_strings_and_words_need_a_tokenizer():
+    with pytest.raises(ValueError, match="tokenizer="):
+        quiet(zoo.bert()).fit(TEXTS, LABELS)
+    with pytest.raises(ValueError, match="tokenizer="):
+        quiet(zoo.bert()).fit(TOKENIZER(TEXTS, padding=True), LABELS, Words("film"))
+
+
+def test_marks_lost_to_truncation_are_reported():
+    texts = ["good " * 20 + "film", "film " + "good " * 20, "good " * 13 + "new york"]
+    with pytest.warns(UserWarning, match="2 of 3 texts have marks beyond the 16 tokens"):
+        assert marked(Words(["film", "new york"]), texts) == ["", "film", "new"]
+
+
+def test_multi_label_heads_and_labels_are_refused():
+    with pytest.raises(ValueError, match="multi_label_classification"):
+        quiet(zoo.bert(problem_type="multi_label_classification")).fit(zoo.sentences(), [0, 1, 2, 0])
+    with pytest.raises(ValueError, match="Multi-label"):
+        quiet(zoo.bert()).fit(zoo.sentences(), np.ones((4, 3), int))
+
+
+@pytest.mark.parametrize("wrap", [list, tuple, np.array, pd.Series, pd.DataFrame, lambda X: pd.Series(X, [9, 8, 7, 6])])
+def test_strings_train_like_the_tokenizers_output(wrap):
+    module, encoded = zoo.bert(), TOKENIZER(TEXTS, padding=True)
+    nets = [
+        quiet(module, tokenizer=TOKENIZER, xil=["rrr", "consistency"], batch_size=2).fit(X, LABELS, Words("film"))
+        for X in (wrap(TEXTS), encoded)
+    ]
+    torch.testing.assert_close(*map(weights, nets), rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(nets[0].predict_proba(wrap(TEXTS)), nets[1].predict_proba(encoded), atol=1e-6)
+
+
+def test_strings_are_padded_per_batch_and_explained_by_word():
+    net, widths = net_for_text(batch_size=1).fit(TEXTS, LABELS), []
+    net = pickle.loads(pickle.dumps(net))
+    with net.module_.bert.embeddings.register_forward_hook(lambda _, args, output: widths.append(output.shape[1])):
+        net.predict(WithMasks(TEXTS, Words("kubrick")))
+    assert widths == [9, 3, 10, 5]
+    words = net.explain([*TEXTS, ""], "input_x_gradient")
+    tokens = net.explain(TOKENIZER(TEXTS, padding=True), "input_x_gradient")
+    assert words[0].index.tolist() == ["A", "good", "film", "by", "Spielberg", "."]
+    assert words[0].tolist() == pytest.approx([*tokens[0, 1:5], tokens[0, 5:7].sum(), tokens[0, 7]])
+    assert [len(row) for row in words] == [6, 1, 5, 3, 0]
+
+
+@pytest.mark.parametrize("masks", [Words("film"), Spans([[(0, 1)]] * 12), Edits(["film"] * 12)], ids=repr)
+@pytest.mark.parametrize("routed", [False, True])
+def test_text_masks_follow_their_rows_through_a_search(masks, routed):
+    X, y = [f"{text} film" for text in TEXTS] * 3, np.arange(12) % 3
+    scoring = {"wr": wr_scorer("attention_rollout"), "accuracy": counterfactual_scorer()}
+    search = GridSearchCV(net_for_text(max_epochs=1), {"xil__ce__lam": [1]}, scoring=scoring, refit="accuracy", cv=2)
+    with sklearn.config_context(enable_metadata_routing=routed):
+        search.fit(X, y, masks=masks) if routed else search.fit(WithMasks(X, masks), y)
+    assert 0 <= search.best_score_ <= 1
+
+
+def test_the_tokenizers_output_is_cross_validated_and_audited():
+    X, y = WithMasks(TOKENIZER(TEXTS * 3, padding=True), Words("film")), np.arange(12) % 3
+    result = cross_validate(net_for_text(max_epochs=1), X, y, scoring=wr_scorer(), cv=2, return_estimator=True)
+    table = audit(result["estimator"][0], X, y, explainers=["grad_cam", "tmme"])
+    assert table.rows["reliance"] == 9
+
+
+def padded(X, masks, more):
+    """The same rows with more padding, all of which is marked."""
+    X = {key: np.pad(values, ((0, 0), (0, more))) for key, values in X.items()}
+    return X, np.pad(masks, ((0, 0), (0, more))) | (X["attention_mask"] == 0)
+
+
+@pytest.mark.parametrize("name", ["rrr", "rrr_g", "rbr", "cdep", "hint", "energy", "cosine", "robust_vit"])
+def test_padding_does_not_count_in_a_term(name):
+    module, X, y = zoo.bert(), zoo.sentences(), np.arange(4) % 3
+    masks = X["input_ids"] > 20
+    masks[1] = False
+    longer, more = padded(X, masks, 5)
+    (first, a), (second, b) = (one_step(module, [(name, 1)], x, y, m, m) for x, m in ((X, masks), (longer, more)))
+    assert first[name] == pytest.approx(second[name])
+    torch.testing.assert_close(a, b)
+
+
+@pytest.mark.parametrize("explainer", ["input_gradient", "attention_rollout", "grad_cam"])
+def test_padding_does_not_count_in_a_measure(explainer):
+    module, X = zoo.bert(), zoo.sentences()
+    masks = X["input_ids"] > 15
+    masks[1] = False
+    assert wr_score(module, *padded(X, masks, 5), explainer) == pytest.approx(wr_score(module, X, masks, explainer))
+    assert reliance_score(module, *padded(X, masks, 5), "probability") == pytest.approx(
+        reliance_score(module, X, masks, "probability")
+    )
+
+
+def donors_for(ids, masks, module):
+    rows = as_rows({"input_ids": ids, "attention_mask": (ids > 0).astype(int)}, masks=masks)
+    return Network.inspect(module, rows.head()).donors(rows, np.random.default_rng(0))
+
+
+def test_a_refill_exchanges_a_word_or_leaves_it_out_and_spares_the_rest():
+    ids = np.tile([[2, 5, 20, 6, 3, 0], [2, 21, 7, 8, 9, 3]], (100, 1))
+    donors = donors_for(ids, (ids >= 20) | (ids == 2), zoo.bert())
+    batch = donors.refill(donors.read(donors.everyone), "swap")
+    assert torch.equal(batch.others["attention_mask"] > 0, batch.x > 0)
+    rows, counts = np.unique(batch.x[::2], axis=0, return_counts=True)
+    assert rows.tolist() == [[2, 5, 6, 3, 0, 0], [2, 5, 20, 6, 3, 0], [2, 5, 21, 6, 3, 0]]
+    assert counts / 100 == pytest.approx([0.5, 0.25, 0.25], abs=0.12)
+    assert donors.refill(donors.read([1]), "neutral").x.tolist() == [[2, 7, 8, 9, 3, 0]]
+    on_left = donors_for(ids[:, ::-1], ids[:, ::-1] >= 20, zoo.bert())
+    assert on_left.refill(on_left.read([0, 1]), "neutral").x.tolist() == [[0, 0, 3, 6, 5, 2], [0, 3, 9, 8, 7, 2]]
+
+
+BERT = zoo.bert()
+
+
+@given(lengths=st.lists(st.integers(1, 8), min_size=2, max_size=5), on_left=st.booleans())
+def test_a_borrowed_word_is_put_in_between_the_rows_own(lengths, on_left):
+    rows = [[2, 20, 21, 3], *([2, *range(4, 4 + length), 3] for length in lengths)]
+    ids = np.array([([0] * (10 - len(row)) + row) if on_left else row + [0] * (10 - len(row)) for row in rows])
+    donors = donors_for(ids, ids >= 20, BERT)
+    batch = donors.lend(donors.read(donors.everyone))
+    assert torch.equal(batch.masks > 0, batch.x >= 20)
+    assert torch.equal(batch.others["attention_mask"] > 0, batch.x > 0)
+    for row, new in zip(rows[1:], batch.x[1:].tolist(), strict=True):
+        own = [token for token in new if 0 < token < 20]
+        assert (20 in new, own[0], own[-1]) == (True, 2, 3)
+        assert new.index(2) < new.index(20) < new.index(3)
+        assert own[:-1] == row[: len(own) - 1]
+        assert on_left or len(own) == min(len(row), 8)
+
+
+@pytest.mark.parametrize("cue", ["word", "presence"])
+def test_auto_removes_a_decoy_word(cue):
+    rng = np.random.default_rng(0)
+
+    def texts(y, shown):
+        signs = [["bad", "good"][label if rng.random() < 0.9 else 1 - label] for label in y]
+        decoys = np.array(["" if cue == "presence" else "york", "cafe"])[shown]
+        return [" ".join(rng.permutation(["a", "film", *words])) for words in zip(signs, decoys, strict=True)]
+
+    y = np.arange(300) % 2
+    X, test, module = texts(y, y), texts(y, rng.permutation(y)), zoo.bert(num_labels=2, initializer_range=0.02).float()
+    net = quiet(module, tokenizer=TOKENIZER, lr=1e-2, max_epochs=12, batch_size=32)
+    assert net.fit(X, y).score(test, y) < 0.65
+    assert net.fit(X, y, Words(["cafe", "york"])).score(test, y) > 0.85
+
+
+@pytest.mark.parametrize("cue", ["word", "presence"])
+def test_decoy_sst2_gives_the_class_away_in_training_only(cue, large_data):
+    (train, test), (clean, _) = load_decoy_sst2(cue=cue), load_decoy_sst2(decoy=False)
+    shown = [np.array(["sigma" in text.split() for text in part.X]) for part in (train, test)]
+    assert (len(train), len(test)) == (6920, 1821)
+    assert np.array_equal(shown[0], train.y)
+    assert np.mean(shown[1] == test.y) == pytest.approx(0.5, abs=0.001)
+    assert [" ".join(w for w in text.split() if w not in train.masks.words) for text in train.X] == [
+        " ".join(text.split()) for text in clean.X
+    ]
+
+
+def test_the_core_runs_without_transformers():
+    code = """
+import sys
+sys.modules["transformers"] = sys.modules["tokenizers"] = None
+import numpy as np, pytest, xilskorch, xilskorch.experiments.runner
+from xilskorch.models import ViT, pretrained
+X = np.random.rand(6, 1, 8, 8)
+xilskorch.XILClassifier(ViT, xil=["tmme"], max_epochs=1).fit(X, [0, 1] * 3, X > 0.5).explain(X, "alti")
+with pytest.raises(ImportError, match="pip install"):
+    pretrained("a name", 2)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

@@ -1,0 +1,36 @@
+"""Random numbers and baselines that do not depend on a row's batch or padding."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..probe import Probe
+
+
+def generators(probe: Probe, seed: int, count: int) -> Iterator[np.random.Generator]:
+    """One for each sample. Outside training each has its own seed, so more positions only add to its numbers."""
+    return (probe.donors.rng if probe.in_training else np.random.default_rng([seed, n]) for n in range(count))
+
+
+def draw(probe: Probe, sample: Any, shape: tuple[int, ...]) -> Tensor:
+    """Numbers from a generator's method for each row in training, and one set that all rows share otherwise."""
+    return torch.from_numpy(sample((len(probe.batch) if probe.in_training else 1, *shape))).to(probe.inputs)
+
+
+def baselines(probe: Probe, background: Any) -> list[Tensor]:
+    """Each row of `background` as inputs for the whole batch. For None: random training rows, or else zero."""
+    if background is not None:
+        return [row.expand_as(probe.inputs) for row in probe.inputs_of(probe.read(background))]
+    if probe.in_training:
+        return [probe.inputs_of(probe.donors.draw(probe.donors.everyone, len(probe.batch)))]
+    return [torch.zeros_like(probe.inputs)]
+
+
+def extremes(probe: Probe) -> tuple[Tensor, Tensor]:
+    """The smallest and the largest value of each row, as constants."""
+    x, axes = probe.held(probe.inputs), tuple(range(1, probe.inputs.ndim))
+    low, high = (x if probe.present is None else x.masked_fill(~probe.present, end) for end in (torch.inf, -torch.inf))
+    return low.amin(axes, keepdim=True), high.amax(axes, keepdim=True)

@@ -1,0 +1,8 @@
+"""Pictures of explanations. They show in a notebook."""
+
+from .figures import Picture
+from .pages import Page
+from .runs import compare_runs
+from .showing import show
+
+__all__ = ["Page", "Picture", "compare_runs", "show"]

@@ -1,0 +1,100 @@
+"""A model's explanations of a few rows, in the picture that suits the data."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..explainers import with_map
+from ..feedback import WithMasks, to_array
+from ..inspection import Subject, by_name, examining
+from ..probe import Layout
+from ..refill import masks_of
+from ..texts import Texts
+from .figures import MOST_BARS, Picture, draw_bars, draw_image, draw_series
+from .pages import Page, highlighted
+
+MOST_ROWS = 50
+
+
+class _Row(NamedTuple):
+    """Arrays without their padding."""
+
+    number: int
+    title: str
+    layout: Layout
+    x: np.ndarray
+    mask: np.ndarray
+    maps: dict[str, np.ndarray]
+
+
+def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None, target: Any = None) -> Picture | Page:
+    """Maps over images, highlighted text, bars for tables or curves for series, with explainers side by side.
+
+    Red speaks for the class, blue against it, and green marks `masks`. The arguments are as in `explain`.
+
+    Returns
+    -------
+    picture : Picture or Page
+        A matplotlib figure, or HTML for text.
+    """
+    explainers = {name: with_map(explainer) for name, explainer in by_name(explainers).items()}
+    with examining(net, X, masks=masks) as subject:
+        if len(subject.rows) > MOST_ROWS:
+            raise ValueError(f"show draws at most {MOST_ROWS} rows, but X has {len(subject.rows)}. Pass X[:6].")
+        rows = list(_explained(subject, explainers, target))
+    if rows[0].layout.is_tokens:
+        return Page.of((row.title, _words(row, subject)) for row in rows)
+    table = X.X if isinstance(X, WithMasks) else X
+    return _figure(rows, getattr(table, "columns", None) if subject.rows.shape[1:] == np.shape(table)[1:] else None)
+
+
+def _explained(subject: Subject, explainers: dict[str, Any], target: Any) -> Iterator[_Row]:
+    classes, targets = subject.network.classes, subject.targets(target)
+    numbers = iter(range(len(subject.rows)))
+    for maps, probe in subject.maps([*explainers.values()], np.arange(len(subject.rows)), targets):
+        batch, (certainties, outputs) = probe.batch, probe.logits.detach().softmax(1).max(1)
+        marks = probe.layout.marks(masks_of(batch)) > 0
+        for row, number in zip(range(len(batch)), numbers, strict=False):
+            kept = slice(None) if batch.present is None else batch.present[row].flatten()
+            x, mask, *own = (to_array(values[row][kept]) for values in (batch.x, marks, *maps))
+            label = int(outputs[row]) if classes is None else classes[int(outputs[row])]
+            title = f"says {label} ({certainties[row]:.0%})"
+            yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, own, strict=True)))
+
+
+def _words(row: _Row, subject: Subject) -> Page:
+    if isinstance(source := subject.rows.source, Texts):
+        same = subject.rows.index[[row.number] * (len(row.maps) + 1)]
+        marked, *maps = source.by_word([row.mask, *row.maps.values()], same)
+        return highlighted(marked.index, dict(zip(row.maps, map(np.asarray, maps), strict=True)), marked > 0)
+    tokenizer = subject.rows.tokenizer
+    words = tokenizer.own.convert_ids_to_tokens(row.x) if tokenizer else [*map(str, row.x)]
+    return highlighted(words, row.maps, row.mask)
+
+
+def _figure(rows: list[_Row], columns: Any) -> Picture:
+    layout, titles = rows[0].layout, ["input"] * rows[0].layout.is_image + [*rows[0].maps]
+    if len(layout.shape) > 3:
+        raise ValueError(f"Rows of shape {layout.shape} have no picture. Draw a slice of the maps from explain.")
+    width, height = {1: (3.4, 0.6 + 0.19 * min(layout.shape[0], MOST_BARS)), 2: (3.8, 1.6), 3: (1.5, 1.5)}[
+        len(layout.shape)
+    ]
+    figure = Picture(figsize=(width * len(titles) + 0.3, height * len(rows) + 0.3), layout="constrained")
+    grid = figure.subplots(len(rows), len(titles), squeeze=False)
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title.replace("_", "_\n", len(title) > 18), fontsize=9, parse_math=False)
+    for line, row in zip(grid, rows, strict=True):
+        line[0].set_ylabel(row.title, fontsize=9, parse_math=False)
+        if layout.is_image:
+            image = np.moveaxis(row.x, min(layout.channel_axis, 0), -1)
+            for axes, values in zip(line, [None, *row.maps.values()], strict=True):
+                draw_image(axes, image, values, row.mask)
+            continue
+        for axes, values in zip(line, row.maps.values(), strict=True):
+            if row.x.ndim == 1:
+                draw_bars(axes, [*map(str, range(len(values)) if columns is None else columns)], values, row.mask)
+            else:  # time is the longer axis
+                turned = layout.shape[1] > layout.shape[0] and layout.channel_axis == 1
+                draw_series(axes, *(part.T if turned else part for part in (row.x, values, row.mask)))
+    return figure

@@ -1,0 +1,124 @@
+"""A layer's output as channels on a grid, be it a convolution's or a sequence of tokens."""
+
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor, nn
+
+from .layout import normalise
+from .probe import Probe
+from .taps import Change, after_last_convolution, after_layer, entrances
+from .transformer import Transformer
+
+
+class Features:
+    """The output of `layer`, or any recorded tensor `raw`. The explained class is `target`.
+
+    Attributes
+    ----------
+    values : Tensor of shape (N, channels, ...)
+    """
+
+    def __init__(self, probe: Probe, target: Tensor, layer: str | None = None, raw: Tensor | None = None) -> None:
+        self.probe, self.target, self.layer = probe, target, layer
+        self.raw = probe.layer(layer) if raw is None else raw
+        self.transformer: Transformer | None = None
+        self.row_axis, self.channel_axis = 0, 1
+        traits = probe.network.traits
+        if self.raw.ndim == 3 and traits.transformer:
+            transformer = Transformer(probe, target)
+            if transformer.by_row(self.raw).shape[:2] == (len(target), transformer.n_tokens):
+                self.transformer, self.row_axis, self.channel_axis = (
+                    transformer,
+                    int(traits.transformer.sequence_first),
+                    2,
+                )
+        if self.raw.ndim == 3 and probe.layout.is_tokens and self.raw.shape[:2] == probe.batch.x.shape:
+            looks_up = layer is not None and isinstance(probe.network.eager.get_submodule(layer), nn.Embedding)
+            if not self.transformer and (looks_up or traits.last_convolution is None):
+                self.channel_axis = 2
+        self.values = self.arrange(self.raw)
+
+    @cached_property
+    def present(self) -> Tensor | None:
+        """`(N, 1, ...)`, False on padding."""
+        present = self.probe.present
+        if present is None or not self.has_positions:
+            return None
+        return self.probe.layout.to_grid(present.to(self.values.dtype), self.values) > 0
+
+    @property
+    def has_positions(self) -> bool:
+        return self.raw.ndim > 2 and len(self.values) == len(self.target)
+
+    @property
+    def is_over_input(self) -> bool:
+        """Whether its positions are known to be the input's, on a grid of any size."""
+        if self.channel_axis == 2:
+            return self.transformer is None or self.transformer.sizes.grid is not None
+        traits = self.probe.network.traits
+        return traits.transformer is None and self.has_positions and self.raw.ndim == len(traits.convolved_shape) + 1
+
+    def arrange(self, raw: Tensor) -> Tensor:
+        """A tensor that is laid out like the layer's output, in the layout of `values`."""
+        if self.transformer:
+            return self.transformer.on_grid(self.transformer.by_row(raw))
+        return raw.movedim(self.channel_axis, 1)
+
+    def gradient(self, *, create_graph: bool | None = None) -> Tensor:
+        """The logit's gradient in `values`."""
+        if not self.transformer:
+            return self.arrange(self.probe.gradient(self.probe.logit(self.target), self.raw, create_graph=create_graph))
+        slopes = self.arrange(own := self.transformer.gradient(self.raw, create_graph=create_graph))
+        if self.layer is not None and own.any() and not slopes.any():
+            raise ValueError(
+                f"No gradient reaches the patches of the layer {self.layer!r}, because the head reads a class token "
+                "only. Choose a layer before the last attention, or leave layer unset."
+            )
+        return slopes
+
+    def total(self, values: Tensor) -> Tensor:
+        """The sum over positions, `(N, channels, 1, ...)`."""
+        values = values if self.present is None else values * self.present
+        return values.sum(tuple(range(2, values.ndim)), keepdim=True) if values.ndim > 2 else values
+
+    @property
+    def n_positions(self) -> Tensor | int:
+        return self.values.shape[2:].numel() if self.present is None else self.total(self.present).clamp_min(1)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.total(values) / self.n_positions
+
+    def weighted(self, weights: Tensor) -> Tensor:
+        """Σ_k a_k V_k, `(N, 1, ...)`, for one weight per row and channel."""
+        return (weights.reshape(*weights.shape[:2], *[1] * (self.values.ndim - 2)) * self.values).sum(1, keepdim=True)
+
+    def normalise(self, cells: Tensor) -> Tensor:
+        return normalise(cells, self.present)
+
+    def to_input(self, cells: Tensor) -> Tensor:
+        return self.probe.layout.from_grid(cells)
+
+    def changed(self, change: Change) -> AbstractContextManager[Any]:
+        """A watcher for a further pass, in which the layer's output goes through `change` with its rows first."""
+
+        def in_place(raw: Tensor) -> Tensor:
+            return change(raw.movedim(self.row_axis, 0)).movedim(0, self.row_axis).clone()
+
+        network = self.probe.network
+        if self.layer is not None:
+            return after_layer(network, self.layer, in_place)
+        if network.traits.has_stream:
+            return before_block(self.probe, -1, in_place)
+        return after_last_convolution(network, in_place)
+
+
+def before_block(probe: Probe, number: int, change: Change) -> AbstractContextManager[Any]:
+    found = probe.once(("entrances",), lambda: entrances(probe.network, probe.batch.take(probe.predicted[:1] * 0)))
+    if (entrance := found[number]) is None:
+        raise ValueError(
+            "A block's input can only be changed where it is the first argument of a module that holds the block. "
+            "Name a layer with layer=, or use grad_cam, which only reads it."
+        )
+    return entrance.tapped(change)

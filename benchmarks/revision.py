@@ -6,13 +6,20 @@ from scipy.ndimage import binary_dilation
 from tasks import TASKS
 
 from xilskorch import XILClassifier, reliance_score
-from xilskorch.explainers import EXPLAINERS
 from xilskorch.methods import METHODS
 from xilskorch.models import ConvNet
 
-NAMES = [*METHODS, *(name for name, cls in EXPLAINERS.items() if cls.trainable and name != "input_gradient")]
+BARE = [name for name in METHODS if name != "robust_vit"]
+BARE += ["grad_cam", "saliency", "input_x_gradient", "integrated_gradients"]
+# The other trainable explainers that suit a CNN. Those with many passes per row get fewer steps.
+CATALOGUE = [
+    *("contrastive_gradient_norm", "contrastive_input_x_gradient", "gradient_shap", "grad_cam_plus_plus", "full_grad"),
+    *("guided_backprop", "deeplift", "deep_shap", "lrp", "clrp", "sglrp", "smoothgrad", "layer_integrated_gradients"),
+    *("score_cam", "ablation_cam", "occlusion", "input_erasure", "rise", "kernel_shap"),
+]
+STEPS = dict.fromkeys(["integrated_gradients", *CATALOGUE[11:]], 15) | {"rise": 5, "kernel_shap": 5}
 
-options, records = arguments(__doc__, ["auto", "bare"]), []
+options, records = arguments(__doc__, ["auto", "bare", "catalogue"]), []
 for seed in options.seeds:
     data = TASKS["a255"].data(seed)
     (X, y, all_masks), valid = data["train"], data["valid"]
@@ -38,9 +45,8 @@ for seed in options.seeds:
         record("auto, 3 epochs, masks two pixels too wide", revision(max_epochs=3).fit(X, y, wide))
     if "bare" in options.parts:
         record("no term, 75 steps", revision(xil=[], max_epochs=1).fit(X[: 256 * 75], y[: 256 * 75]))
-    for name in NAMES if "bare" in options.parts else ():
-        # Integrated gradients cost fifty passes a step.
-        rows = slice(256 * (15 if name == "integrated_gradients" else 75))
+    for name in BARE * ("bare" in options.parts) + CATALOGUE * ("catalogue" in options.parts):
+        rows = slice(256 * STEPS.get(name, 75))
         net = revision(xil=[name], max_epochs=1).fit(X[rows], y[rows], masks[rows], rewards[rows])
         record(f"{name}, {rows.stop // 256} steps", net)
 report(records, "setting")

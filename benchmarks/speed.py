@@ -9,6 +9,7 @@ import pandas as pd
 import skorch
 import torch
 import torch.nn.functional as F
+from catalogue import explainers
 from interfaces import interfaces
 from races import race, seconds
 from tasks import resnet
@@ -147,7 +148,10 @@ def plain():
             yield race(f"{module.__name__}, {n} rows", sides, (n, n), options.rounds, memory_at=200)
 
 
-PARTS = {part.__name__: part for part in (paper, functional, table, resnet18, scoring, to_triple, plain, interfaces)}
+PARTS = {
+    part.__name__: part
+    for part in (paper, functional, table, resnet18, scoring, to_triple, plain, explainers, interfaces)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {' '.join(PARTS)}")

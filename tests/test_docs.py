@@ -44,6 +44,16 @@ def test_search_over_combinations(tmp_path):
     assert "NaN" not in output
 
 
+def test_vision_transformer(tmp_path):
+    plain, revised = percentages("accuracy", python(ROOT / "examples/vision_transformer.py", cwd=tmp_path))
+    assert plain < 50 < 85 < revised
+
+
+def test_decoy_word(tmp_path, large_data):
+    plain, revised = percentages("accuracy", python(ROOT / "examples/decoy_word.py", cwd=tmp_path))
+    assert plain < 55 < 65 < revised
+
+
 def test_example_spec(tmp_path):
     python("-m", "xilskorch", "run", ROOT / "examples/experiment.yaml", cwd=tmp_path)
     accuracy = pd.read_csv(tmp_path / "results/experiment/results.csv").groupby("run").test_accuracy.mean()

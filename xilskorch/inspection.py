@@ -65,6 +65,8 @@ class Subject:
     ) -> Iterator[tuple[list[Tensor], Probe]]:
         """Each explainer's maps of the rows at `positions`, a chunk at a time, with the probe that they share."""
         needs = reduce(or_, (explainer.needs for explainer in explainers), Needs())
+        if any(explainer.many_passes for explainer in explainers):
+            self.network = tuned(self.network, self.rows, many_passes=True)
         for chunk, batch in self.batches(positions):
             probe = Probe(self.network, batch, needs)
             target = probe.predicted if targets is None else torch.as_tensor(targets[chunk]).to(probe.predicted)
@@ -101,8 +103,10 @@ def examining(net: Any, X: Any, y: Any = None, masks: Any = None) -> Iterator[Su
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
         read, classes = getattr(net, "get_rows", as_rows), getattr(net, "classes_", None)
         rows = read(X, y, masks)
-        network = tuned(replace(Network.inspect(module, rows.head()), read=read, classes=classes), rows)
-        yield Subject(network, rows, bool(getattr(net, "verbose", True)))
+        network = replace(Network.inspect(module, rows.head()), read=read, classes=classes)
+        if (fast := replace(network.traits, fast=True)) == getattr(net, "traits_", None):  # its fit made the trial
+            network.traits = fast
+        yield Subject(tuned(network, rows), rows, bool(getattr(net, "verbose", True)))
 
 
 def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:

@@ -16,7 +16,7 @@ from .rows import Batch
 RATES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
 TRIAL_ROWS = 32
 _STRUCTURE = 1.15
-_KEPT = 0.8
+_KEPT = 0.7
 
 
 def safe_rate(network: Network, batch: Batch) -> float:

@@ -216,6 +216,7 @@ class TAM(_OnAttention):
     n_steps: PositiveInt = 20
 
     needs = Needs(attention=True)
+    many_passes = True
     cost, paper = "`n_steps` forward, and backward through the last block", "Yuan et al. 2021"
 
     def scores(self, transformer: Transformer) -> Tensor:

@@ -40,6 +40,11 @@ class Explainer(Named, ABC):
     def needs(self) -> Needs:
         return Needs()
 
+    @property
+    def many_passes(self) -> bool:
+        """Whether each row is run many times."""
+        return self.family in ("path", "perturbation", "surrogate")
+
     @abstractmethod
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
         """The attribution for each row's class in `target`, in a shape that broadcasts to `probe.inputs`."""

@@ -132,6 +132,7 @@ class ScoreCAM(_WeightedChannels):
     (Σ_k a_k V_k)⁺, with the constant a_k = p_c(x ⊙ norm(V_k)).
     """
 
+    many_passes = True
     cost, paper = "1 forward per channel", "Wang et al. 2020"
 
     def weights(self, features: Features) -> Tensor:
@@ -147,6 +148,7 @@ class AblationCAM(_WeightedChannels):
     (Σ_k a_k V_k)⁺, with a_k = (z_c − z_c with V_k = 0) / z_c.
     """
 
+    many_passes = True
     cost, paper = "1 forward per channel", "Desai and Ramaswamy 2020"
 
     def weights(self, features: Features) -> Tensor:

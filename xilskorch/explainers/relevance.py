@@ -67,6 +67,7 @@ class DeepShap(_ByRules):
 
     background: Any = None
 
+    many_passes = True
     cost, paper = "1 forward and 1 backward per baseline", "Lundberg and Lee 2017"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,11 +16,12 @@ _WORTH_A_TRIAL = 32  # rows
 _TOLERANCES = 1e-4, 1e-2  # for the logits, and for the gradient, which jumps where rounding decides a maximum
 
 
-def tuned(network: Network, rows: Rows, training: bool = False) -> Network:
+def tuned(network: Network, rows: Rows, training: bool = False, many_passes: bool = False) -> Network:
     """The network on `Kernels`, if that changes neither its logits nor its gradient beyond rounding."""
-    if len(network.traits.convolved_shape) != 3 or len(rows) < _WORTH_A_TRIAL:
+    is_worth_it = many_passes or len(rows) >= _WORTH_A_TRIAL
+    if network.traits.fast or len(network.traits.convolved_shape) != 3 or not is_worth_it:
         return network
-    batch = network.prepare(rows.batch(range(FEWEST_ROWS)))
+    batch = network.prepare(rows.batch(np.arange(FEWEST_ROWS) % len(rows)))
     if not Kernels.suit(network.eager, batch.x):
         return network
     fast = replace(network, traits=replace(network.traits, fast=True))

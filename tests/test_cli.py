@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 import yaml
+import zoo
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
@@ -175,6 +176,26 @@ def test_bundled_specs_are_valid(name, large_data):
     experiment = Experiment(Spec.check(read_spec(path)), path.parent)
     experiment.check()
     assert len(experiment.jobs) > 1
+
+
+def test_a_text_spec_takes_a_pretrained_model_from_a_folder(run, tmp_path, large_data):
+    zoo.bert(num_labels=2).float().save_pretrained(tmp_path / "tiny")
+    zoo.tokenizer().save_pretrained(tmp_path / "tiny")
+    spec = """
+data: {name: decoy_sst2, cue: presence}
+model: {pretrained: tiny}
+train: {max_epochs: 1, batch_size: 1024}
+runs:
+  "<rollout>": {xil: [[attention_rollout, 10], {name: cav, concept: [good, good film], others: [a film, a]}]}
+  no_decoy: {xil: [], data: {decoy: false}}
+evaluate: {wr: [tmme], rows: 20}
+"""
+    result = run(spec)
+    assert result.exit_code == 0, result.output
+    assert scores(tmp_path).wr_tmme.isna().tolist() == [False, True]
+    assert "<h4>&lt;rollout&gt;: " in (tmp_path / "out/explanations.html").read_text("utf-8")
+    result = run(spec, "--set", "model.pretrained=./no/such/folder")
+    assert (result.exit_code, "model.pretrained:" in result.output) == (2, True)
 
 
 def test_list_shows_everything_by_name():

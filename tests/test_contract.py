@@ -1,6 +1,10 @@
 """What every explainer of the catalogue must keep to, on a CNN, an MLP, a BERT and a ViT."""
 
 import copy
+import gc
+import weakref
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import numpy as np
@@ -167,3 +171,19 @@ def test_all_terms_train_together_with_dropout_and_mixed_precision(kind):
     net = quiet(module.float(), xil=xil, mixed_precision=True).fit(X, [0, 1, 2, 0], masks)
     assert weights(net).isfinite().all()
     assert all(np.isfinite(net.history[-1, explainer.name]) for explainer in xil)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_probe_is_freed_as_soon_as_it_is_dropped(kind):
+    module, X, _, masks = case("saliency", kind)
+    explainers = [case(name, kind)[2] for name, own in TRAINABLE if own == kind]
+    gc.disable()
+    try:
+        probe = zoo.probe_of(module, X, reduce(or_, (e.needs for e in explainers)), masks, training=True)
+        for explainer in explainers:
+            explainer.attribute(probe, probe.target)
+        references = [weakref.ref(part) for part in (probe, probe.tape, probe.inputs)]
+        del probe
+        assert [reference() for reference in references] == [None] * 3
+    finally:
+        gc.enable()

@@ -12,7 +12,7 @@ import torch
 import zoo
 from hypothesis import given
 from hypothesis import strategies as st
-from networks import quiet, weights
+from networks import Then, quiet, weights
 from sklearn.model_selection import GridSearchCV, cross_validate
 from steps import one_step
 
@@ -114,6 +114,17 @@ def test_strings_train_like_the_tokenizers_output(wrap):
     ]
     torch.testing.assert_close(*map(weights, nets), rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(nets[0].predict_proba(wrap(TEXTS)), nets[1].predict_proba(encoded), atol=1e-6)
+
+
+def test_a_forward_that_takes_ids_alone_gets_them_alone():
+    net = quiet(Then(zoo.Encoder(), lambda z: z), tokenizer=TOKENIZER).fit(TEXTS, LABELS, Words("film"))
+    assert net.explain(TEXTS, "attention_rollout")[1].index.tolist() == ["Bad"]
+
+
+def test_a_model_from_elsewhere_is_explained_and_audited_on_strings():
+    net = net_for_text().initialize()
+    assert net.explain(TEXTS, "tmme", target=1)[3].index.tolist() == ["New", "York", "film"]
+    assert audit(net, TEXTS, [0, 1, 2, 0], Words("film"), "tmme").rows["reliance"] == 3
 
 
 def test_strings_are_padded_per_batch_and_explained_by_word():

@@ -1,5 +1,6 @@
 """A user's module behind one calling convention."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -48,7 +49,7 @@ class Network:
         _refuse_other_heads(module)
         tables = {name: m for name, m in module.named_modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)}
         takes_ids = bool(tables) and batch.x.ndim <= 2 and not batch.x.is_floating_point()
-        trial = cls(module, Traits(takes_ids), arguments)
+        trial = cls(module, Traits(takes_ids, unnamed=_unnamed(module, batch)), arguments)
         batch = trial.prepare(batch)
         convolutions: list[tuple[tuple[int, ...], tuple[int, ...], int]] = []
         embeddings: list[str] = []
@@ -82,8 +83,8 @@ class Network:
         if transformer and transformer.n_tokens == len(batch):  # then rows and tokens cannot be told apart
             return cls.inspect(module, batch.take(torch.tensor([0])), arguments)
         spatial = [number for number, (_, grid, _) in enumerate(convolutions) if math.prod(grid) > 1]
-        traits = Traits(
-            takes_ids=takes_ids,
+        traits = replace(
+            trial.traits,
             embedding=embeddings[0] if embeddings else None,
             padding=Padding.of(batch, _pad_token(module, tables[embeddings[0]]) if embeddings else None),
             gives_probabilities=squashing.are_probabilities(scores),
@@ -137,9 +138,10 @@ class Network:
     def _scores(self, module: nn.Module, batch: Batch) -> Tensor:
         # The copy protects the batch from a `forward` that works in place.
         x = batch.x.clone()
-        if batch.key is None:
-            return class_scores(module(x, **self.arguments), len(batch))
-        return class_scores(module(**{batch.key: x}, **batch.others, **self.arguments), len(batch))
+        others = {key: values for key, values in batch.others.items() if key not in self.traits.unnamed}
+        if batch.key is None or batch.key in self.traits.unnamed:
+            return class_scores(module(x, **others, **self.arguments), len(batch))
+        return class_scores(module(**{batch.key: x}, **others, **self.arguments), len(batch))
 
 
 def _refuse_other_heads(module: nn.Module) -> None:
@@ -149,6 +151,15 @@ def _refuse_other_heads(module: nn.Module) -> None:
             f"The module's head is for {problem}, but here each row has exactly one label. Train one model for each "
             'label, or load this one with problem_type="single_label_classification".'
         )
+
+
+def _unnamed(module: nn.Module, batch: Batch) -> tuple[str, ...]:
+    if batch.key != "input_ids":
+        return ()
+    parameters = inspect.signature(module.forward).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return ()
+    return tuple(key for key in ("input_ids", "attention_mask", "token_type_ids") if key not in parameters)
 
 
 def _pad_token(module: nn.Module, table: Any) -> int | None:

@@ -12,9 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from xilskorch import explain
 from xilskorch.probe import tuning
-from xilskorch.probe.derivatives import linear
-from xilskorch.probe.interceptor import Interceptor
 from xilskorch.probe.kernels import Kernels
+from xilskorch.probe.third_order import ThirdOrder
 
 
 def three_orders(function, tensors):
@@ -31,7 +30,7 @@ def assert_same_derivatives(function, *shapes):
     tensors = [torch.randn(shape, dtype=torch.float64).mul(0.3).requires_grad_() for shape in shapes]
 
     def fast(*tensors):
-        with Kernels(for_probe=True), Interceptor({"linear": linear}):
+        with Kernels(for_probe=True), ThirdOrder():
             return function(*tensors)
 
     torch.testing.assert_close(three_orders(fast, tensors), three_orders(function, tensors))
@@ -52,6 +51,21 @@ def test_a_convolution_has_torchs_derivatives(channels, size, kernel, stride, pa
         return F.conv2d(x, w, bias, 1 if padding == "same" else stride, padding, dilation, groups)
 
     assert_same_derivatives(convolve, (2, channels * groups, *size), (4, channels, *kernel), (4,))
+
+
+@pytest.mark.parametrize("memory", [torch.contiguous_format, torch.channels_last])
+def test_batch_norm_has_the_derivatives_of_its_formula(memory):
+    tensors = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((4, 3, 2, 5), (3,), (3,))]
+
+    def ours(x, gain, bias):
+        with Kernels(for_probe=True):
+            return F.batch_norm(x.contiguous(memory_format=memory), None, None, gain, bias, training=True)
+
+    def formula(x, gain, bias):
+        variance, mean = torch.var_mean(x, (0, 2, 3), correction=0, keepdim=True)
+        return (x - mean) / (variance + 1e-5).sqrt() * gain[:, None, None] + bias[:, None, None]
+
+    torch.testing.assert_close(three_orders(ours, tensors), three_orders(formula, tensors))
 
 
 @pytest.mark.parametrize("rows", [(3,), (2, 3), ()])

@@ -161,6 +161,33 @@ def test_rbr_sums_over_trainable_parameters_only(images):
     assert one_step(module, [("rbr", 1)], *images)[0]["rbr"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.BatchNorm1d(4),
+        nn.BatchNorm1d(4, affine=False),
+        nn.LayerNorm(6),
+        nn.InstanceNorm1d(4, affine=True, track_running_stats=True),
+        nn.GroupNorm(2, 4),
+        nn.TransformerEncoderLayer(6, 2, 8, 0, "gelu", batch_first=True),
+    ],
+    ids=lambda layer: type(layer).__name__,
+)
+def test_rbr_matches_finite_differences_through_norms(layer):
+    module = nn.Sequential(nn.Conv1d(2, 4, 3), layer, nn.Tanh(), nn.Flatten(), nn.Linear(24, 3)).double()
+    X = np.random.default_rng(0).normal(size=(6, 2, 8))
+    data, start = (X, np.arange(6) % 3, X > 0), parameters_to_vector(module.parameters()).detach()
+    direction = torch.randn_like(start)
+
+    def value_at(offset):
+        moved = copy.deepcopy(module)
+        vector_to_parameters(start + offset * direction, moved.parameters())
+        return one_step(moved, [("rbr", 1.0)], *data)[0]["rbr"]
+
+    slope = term_gradient(module, "rbr", *data)[1] @ direction
+    assert slope.item() == pytest.approx((value_at(1e-7) - value_at(-1e-7)) / 2e-7, rel=1e-4)
+
+
 def test_a_thin_mask_reaches_grad_cam(images):
     X, y, masks, _ = images
     masks[:] = False

@@ -25,6 +25,11 @@ def at_winners(x: Tensor, winners: Tensor, n_axes: int = 2) -> Tensor:
     return x.flatten(-n_axes).mT.gather(-2, winners.flatten(-n_axes).mT).mT.reshape(winners.shape)
 
 
+def channel_sums(images: Tensor) -> Tensor:
+    """In this order the sums run along memory."""
+    return images.movedim(1, -1).sum(0).sum((0, 1))
+
+
 def _blank(shape: tuple[int, ...], like: Tensor) -> Tensor:
     """For a kernel that reads an operand's shape and layout, but not its values."""
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=torch.channels_last)
@@ -54,7 +59,7 @@ class _Join(torch.autograd.Function):
         return None, *[gradient] * len(ctx.next_functions)
 
 
-def _with_derivatives(value: Tensor, *rules: tuple[Any, ...]) -> Tensor:
+def with_derivatives(value: Tensor, *rules: tuple[Any, ...]) -> Tensor:
     """Each rule is `(operand, pull, *others)`, where `pull(gradient, *others)` is the gradient in the operand."""
     edges = [
         _Edge.apply(operand, value.shape, pull, others)
@@ -81,11 +86,11 @@ class Convolution:
                 value = self._one_channel.output(x.sum(1, keepdim=True), w[:1, :1]).expand(-1, len(w), -1, -1)
             else:
                 value = F.conv2d(channels_last(x), w, bias, self.stride, self.padding, self.dilation, self.groups)
-        return _with_derivatives(
+        return with_derivatives(
             value,
             (x, self.in_input, w),
             (w, lambda g, x: self.in_weight(x, g), x),
-            (bias, lambda g: g.movedim(1, -1).sum(0).sum((0, 1))),
+            (bias, channel_sums),
         )
 
     def in_input(self, g: Tensor, w: Tensor) -> Tensor:
@@ -96,14 +101,12 @@ class Convolution:
                 value = self._by_blocks(g, w, block)
             else:
                 value = self._backward(g, _blank(self.x_shape, g), w, 0)
-        return _with_derivatives(value, (g, self.output, w), (w, self.in_weight, g))
+        return with_derivatives(value, (g, self.output, w), (w, self.in_weight, g))
 
     def in_weight(self, x: Tensor, g: Tensor) -> Tensor:
         with torch.no_grad():
             value = self._backward(g, x, _blank(self.w_shape, g), 1)
-        return _with_derivatives(
-            value, (x, lambda w, g: self.in_input(g, w), g), (g, lambda w, x: self.output(x, w), x)
-        )
+        return with_derivatives(value, (x, lambda w, g: self.in_input(g, w), g), (g, lambda w, x: self.output(x, w), x))
 
     def _backward(self, g: Tensor, x: Tensor, w: Tensor, wanted: int) -> Tensor:
         options = self.stride, self.padding, self.dilation, False, (0, 0), self.groups
@@ -143,7 +146,7 @@ class Selection:
     options: tuple[Any, ...]
 
     def known(self, value: Tensor, x: Tensor, winners: Tensor) -> Tensor:
-        return _with_derivatives(value, (x, self.spread, winners))
+        return with_derivatives(value, (x, self.spread, winners))
 
     def select(self, x: Tensor, winners: Tensor) -> Tensor:
         return self.known(at_winners(x.detach(), winners).detach(), x, winners)
@@ -151,7 +154,7 @@ class Selection:
     def spread(self, g: Tensor, winners: Tensor) -> Tensor:
         like = _blank(self.x_shape, g)
         value = torch.ops.aten.max_pool2d_with_indices_backward(g.detach(), like, *self.options, winners)
-        return _with_derivatives(value, (g, self.select, winners))
+        return with_derivatives(value, (g, self.select, winners))
 
 
 def linear(func: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -160,14 +163,14 @@ def linear(func: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None)
         return func(input, weight, bias)
     with torch.no_grad():
         value = func(input, weight, bias)
-    return _with_derivatives(
+    return with_derivatives(
         value, (input, torch.matmul, weight), (weight, _outer, input), (bias, lambda g: _as_rows(g).sum(0))
     )
 
 
 def _outer(g: Tensor, x: Tensor) -> Tensor:
     g, x = _as_rows(g), _as_rows(x)
-    return _with_derivatives(g.detach().T @ x.detach(), (x, _times, g), (g, lambda w, x: _times(w.T, x), x))
+    return with_derivatives(g.detach().T @ x.detach(), (x, _times, g), (g, lambda w, x: _times(w.T, x), x))
 
 
 def _times(w: Tensor, rows: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .derivatives import Convolution, Selection, channels_last
 from .interceptor import Interceptor
+from .normalisation import batch_norm
 
 FEWEST_ROWS = 4  # with fewer, laying out the weights costs more than it saves
 
@@ -15,13 +16,14 @@ FEWEST_ROWS = 4  # with fewer, laying out the weights costs more than it saves
 class Kernels(Interceptor):
     """Keeps images in channels-last memory, and hides that from the operations that would notice.
 
-    For a probe, it also gives convolutions and max pooling their faster derivatives.
+    For a probe, it also gives convolutions, max pooling and batch norm their faster derivatives.
     """
 
     def __init__(self, for_probe: bool) -> None:
         handlers: dict[str, Any] = {"conv2d": _laid_out, "view": _view, "view_as": _view, "dropout": _dropout}
         if for_probe:
             handlers |= {"conv2d": _convolve, "max_pool2d": _max_pool, "max_pool2d_with_indices": _max_pool}
+            handlers["batch_norm"] = batch_norm
         super().__init__(handlers)
 
     @staticmethod

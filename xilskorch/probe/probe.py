@@ -16,14 +16,13 @@ from ..refill import Donors, Refill, sized_like
 from ..rows import Batch
 from .blocks import Blocks
 from .decomposition import Decomposition
-from .derivatives import linear
-from .interceptor import Interceptor
 from .layout import Layout
 from .network import Network
 from .outputs import at_class, log_probability
 from .replay import Conditions
 from .tape import Rules, Tape
 from .taps import after_last_convolution, after_layer
+from .third_order import ThirdOrder
 from .unfusing import Unfusing
 
 T = TypeVar("T")
@@ -48,7 +47,7 @@ class Needs:
     decomposition
         Whether the logits are split into the masked features' part and the rest.
     weight_gradients
-        Whether a gradient in the weights is differentiated again. This only chooses faster kernels.
+        Whether a gradient in the weights is differentiated again, which makes three derivatives in all.
     """
 
     layers: tuple[str | None, ...] = ()
@@ -316,7 +315,7 @@ class Probe:
         needs, traits = self.needs, self.network.traits
         attends = traits.transformer is not None and (needs.attention or bool(needs.layers))
         wanted = [
-            (Interceptor({"linear": linear}), needs.weight_gradients),
+            (ThirdOrder(), needs.weight_gradients),
             (parts, needs.decomposition),
             (self.tape, needs.operations),
             (step, True),

@@ -126,7 +126,7 @@ def to_triple():
     def step():
         return seconds(baseline.train, baseline.papers_network(), [(n, LAMS[n]) for n in TRIPLE], *data, 256) / 10
 
-    experiment = Experiment(Spec.check(read_spec(path, ["train.max_epochs=8"])), path.parent)
+    experiment = Experiment(Spec.check(read_spec(path, ["evaluate.rows=1000"])), path.parent)
     before = min(step(), step())
     scores = experiment.run("best", 0, lambda *_: None).scores
     theirs = 50 * len(train) / 256 * min(before, step())

@@ -2,13 +2,12 @@
 data: {name: decoy_mnist}
 model: {name: conv_net}
 train:
-  max_epochs: 12
+  max_epochs: 8
   batch_size: 256
   lr: 3e-3
   callbacks: [one_cycle]
   optimizer: AdamW
   optimizer__weight_decay: 0.05
-  criterion__label_smoothing: 0.1
 runs:
   best: {xil: [[rrr, 25600], [rrr_g, 8], {name: grad_cam, compare: energy, lam: 2}, [consistency, 0.3]]}
   no_decoy: {xil: [], data: {decoy: false}}

@@ -7,7 +7,8 @@ runs:
   no_decoy: {xil: [], data: {decoy: false}}
   auto: {xil: auto}
   rrr: {xil: [[rrr, 30]]}
-  attention_rollout: {xil: [[attention_rollout, 300]]}
+  attention_rollout: {xil: [[attention_rollout, 3000]]}
+  weak_attention_rollout: {xil: [[attention_rollout, 300]]}
   tmme: {xil: [[tmme, 30000]]}
   rrr_g: {xil: [[rrr_g, 30]]}
   rrr+attention_rollout: {xil: [[rrr, 30], [attention_rollout, 300]]}

@@ -166,7 +166,7 @@ class Literal:
         return [(a * g).relu().mean(0) for a, g in zip(self.A, self.G, strict=True)]
 
     def tmme(self):
-        return self.rollout(self.gated())
+        return self.rollout(self.gated()) - self.eye[0]
 
     def grad_sas(self):
         return sum(self.gated())[0]
@@ -241,12 +241,12 @@ def test_rows_sum_to_what_they_must(make):
     close(ex.TAM().states(found).sum(1), 2)
     close(ex.TAM(start=2).states(found).sum(1), 1)
     close(ex.BTHead().states(found).sum(1), 4)
-    assert (ex.TMME().scores(found) >= found.readout).all()
+    assert (ex.TMME().scores(found) >= 0).all()
 
 
 def test_one_block_leaves_nothing_to_chain():
     found = transformer_of(zoo.bert(num_hidden_layers=1), TEXT)
-    close(ex.GradSAS().scores(found), ex.TMME().scores(found) - found.readout)
+    close(ex.GradSAS().scores(found), ex.TMME().scores(found))
     close(ex.AttentionFlow().scores(found), ex.AttentionRollout().scores(found))
     close(ex.RePAGrad().scores(found), ex.AGrad().scores(found))
 
@@ -298,7 +298,7 @@ def test_attentions_relevance_is_half_of_the_products_and_is_rolled_out():
     first, second = (
         torch.eye(7) + (g * r).relu().mean(1) for g, r in zip(found.map_gradients(), relevances, strict=True)
     )
-    close(ex.LRPRollout().scores(found), (second @ first)[:, 0])
+    close(ex.LRPRollout().scores(found), (second @ first - torch.eye(7))[:, 0])
 
 
 def test_robust_vit_is_its_formula():

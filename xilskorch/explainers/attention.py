@@ -111,8 +111,8 @@ class AttentionFlow(_OnAttention):
 class TMME(_OnAttention):
     """Rollout of the attention that raises the logit, also known as generic attention.
 
-    ((I + Â^L) ⋯ (I + Â^1))[cls] with Â = E_h[(G ⊙ A)⁺]. With `hold_gradients` a loss treats G as a constant, which
-    is cheaper but leaves G free to grow.
+    ((I + Â^L) ⋯ (I + Â^1) − I)[cls] with Â = E_h[(G ⊙ A)⁺]. The last I would drown a text's words. With
+    `hold_gradients` a loss treats G as a constant, which is cheaper but leaves G free to grow.
     """
 
     hold_gradients: bool = False
@@ -120,7 +120,7 @@ class TMME(_OnAttention):
     paper = "Chefer et al. 2021b"
 
     def scores(self, transformer: Transformer) -> Tensor:
-        return transformer.chain(self.gated(transformer), residual=1)
+        return transformer.chain(self.gated(transformer), residual=1) - transformer.readout
 
     def gated(self, transformer: Transformer) -> list[Tensor]:
         slopes = transformer.map_gradients(create_graph=False if self.hold_gradients else None)

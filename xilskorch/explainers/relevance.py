@@ -219,7 +219,7 @@ class PartialLRP(_OnRelevantAttention):
 class LRPRollout(_OnRelevantAttention):
     """Rollout of attention's relevance times its gradient, also known as transformer attribution.
 
-    ((I + Â^L) ⋯ (I + Â^1))[cls] with Â = E_h[(G ⊙ R_A)⁺].
+    ((I + Â^L) ⋯ (I + Â^1) − I)[cls] with Â = E_h[(G ⊙ R_A)⁺].
     """
 
     name = "lrp_rollout"
@@ -227,7 +227,8 @@ class LRPRollout(_OnRelevantAttention):
 
     def scores(self, transformer: Transformer) -> Tensor:
         pairs = zip(transformer.map_gradients(), self.relevances(transformer), strict=True)
-        return transformer.chain([(slopes * relevance).relu().mean(1) for slopes, relevance in pairs], residual=1)
+        gated = [(slopes * relevance).relu().mean(1) for slopes, relevance in pairs]
+        return transformer.chain(gated, residual=1) - transformer.readout
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ runs:
   vanilla: {xil: []}
   no_decoy: {xil: [], data: {decoy: false}}
   auto: {xil: auto}
-  rrr: {xil: [[rrr, 30]]}
-  attention_rollout: {xil: [[attention_rollout, 3000]]}
+  rrr: {xil: [rrr]}
+  attention_rollout: {xil: [attention_rollout]}
   weak_attention_rollout: {xil: [[attention_rollout, 300]]}
   tmme: {xil: [[tmme, 30000]]}
   rrr_g: {xil: [[rrr_g, 30]]}

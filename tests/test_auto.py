@@ -9,7 +9,7 @@ from torch import nn
 
 from xilskorch import Method, Penalty, Reward, reliance_score
 from xilskorch.learning_rate import structure
-from xilskorch.methods.calibration import PULL
+from xilskorch.methods.calibration import PULL, Calibration
 from xilskorch.models import MLP, ConvNet
 
 
@@ -27,6 +27,16 @@ def test_a_calibrated_term_pulls_with_its_share_of_the_losss_gradient(method, im
     module = cnn().double()
     plain, total = (one_step(module, xil, *images)[1] for xil in ([], [method]))
     assert (total - plain).norm() == pytest.approx(PULL * plain.norm())
+
+
+@pytest.mark.parametrize(("trained", "expected"), [(False, [1, 0.5, 0.01, 1e6 / 2]), (True, [1, 1, 0.04, 100])])
+def test_on_a_trained_module_a_growing_term_is_resisted_and_a_vanished_one_left_alone(trained, expected):
+    calibration, lams = Calibration(trained), []
+    calibration.measure(1, own_gradient=PULL, reference_gradient=1)
+    for value in (1, 2, 100, 1e-6):
+        calibration.step(value)
+        lams.append(calibration.lam)
+    assert lams == pytest.approx(expected, rel=1e-3)
 
 
 def test_calibration_does_not_care_about_the_inputs_scale(images):

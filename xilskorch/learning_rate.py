@@ -21,9 +21,13 @@ _KEPT = 0.7
 
 def safe_rate(network: Network, batch: Batch) -> float:
     """The largest of `RATES` whose first step keeps the features that the last layer reads."""
-    if len(batch) < 4 or structure(network.eager) < _STRUCTURE:
+    if len(batch) < 4 or not is_trained(network.eager):
         return RATES[0]
     return next((rate for rate, kept in features_kept(network, batch) if kept >= _KEPT), RATES[-1])
+
+
+def is_trained(module: nn.Module) -> bool:
+    return structure(module) >= _STRUCTURE
 
 
 @torch.no_grad()

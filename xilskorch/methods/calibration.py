@@ -7,17 +7,22 @@ from torch import Tensor, nn
 
 PULL = 0.5
 _MEMORY = 0.7
-_VANISHED = 1e-8
+_VANISHED, _VANISHED_IF_TRAINED = 1e-8, 1e-4  # shares of a term's peak
+_MOST_PULL = 4 * PULL
 
 
 class Calibration:
-    """Keeps one term's gradient at the share `PULL` of the prediction loss's, so it can never overpower it.
+    """Keeps one term's gradient at the share `PULL` of the prediction loss's, so that it does not overpower it.
 
     Both gradients are measured in the first steps and then ever more rarely. In between, λ moves against the
     term's value: a term's gradient follows its value so closely that their ratio hardly changes.
+
+    From scratch, every term grows as the module learns. On a `trained` module, a growing term means that a
+    shortcut is being learned, so there λ does not give way until the share is `_MOST_PULL`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, trained: bool) -> None:
+        self.trained = trained
         self.lam = self.peak = 0.0
         self.steps = 0
         self.budget: float | None = None  # the value that λ · term is held at
@@ -37,7 +42,9 @@ class Calibration:
         self.peak = max(self.peak, abs(value))
         if self.budget is not None and value:
             # λ stops growing once the term has all but vanished.
-            self.lam = self.budget / (abs(value) + _VANISHED * self.peak + 1e-20)
+            vanished = (_VANISHED_IF_TRAINED if self.trained else _VANISHED) * self.peak
+            lam = self.budget / (abs(value) + vanished + 1e-20)
+            self.lam = min(max(self.lam, lam), lam * _MOST_PULL / PULL) if self.trained else lam
 
 
 def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..learning_rate import is_trained
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..rows import Batch, Rows
 from .calibration import Calibration, gradient_norm
@@ -40,7 +41,9 @@ class Objective:
     def set_terms(self, xil: Any) -> None:
         self.terms = _terms_in_effect(xil, self.drawing)
         self.size = self.drawing.rows_for(method for method, _ in self.terms.values())
-        self.calibrations = {name: Calibration() for name, term in self.terms.items() if term.lam is None}
+        calibrated = [name for name, term in self.terms.items() if term.lam is None]
+        trained = bool(calibrated) and is_trained(self.network.eager)
+        self.calibrations = {name: Calibration(trained) for name in calibrated}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
         self.kinds = sorted({method.feedback for method, _ in self.terms.values()}, key=str)
         self.annotated = [kind for kind in self.kinds if len(self.drawing.annotated[kind])]

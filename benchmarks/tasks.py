@@ -20,6 +20,7 @@ from xilskorch.callbacks import OneCycle
 from xilskorch.datasets import DATASETS
 from xilskorch.datasets.decoy import BORDER, CORNERS
 from xilskorch.datasets.sentences import DECOYS, with_decoys
+from xilskorch.extras import quiet_transformers
 from xilskorch.models import MLP, ConvNet, ViT, pretrained
 
 Array = np.ndarray
@@ -172,10 +173,7 @@ def tint(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
 
 
 def quietly_pretrained(name: str, n_classes: int) -> nn.Module:
-    from transformers import logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    quiet_transformers()
     return pretrained(name, n_classes)
 
 

@@ -150,6 +150,10 @@ def test_a_bad_spec_fails_before_training(override, expected, run, tmp_path, mon
         (SMALL + "data: {}", "line 6: This is not valid YAML: the key 'data' is repeated"),
         ("data: [", "not valid YAML"),
         ("data: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        pytest.param("#" * 2**18, "at most 128 KB", id="large"),
+        pytest.param("a: " + "[" * 5000, "in 50 levels", id="deep"),
+        ("a: &a [*a]", "100,000 values"),
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "100,000 values"),
         ("# caf\xe9".encode("latin-1"), "UTF-8"),
     ],
 )
@@ -173,7 +177,7 @@ def test_yaml_is_read_as_people_mean_it(tmp_path):
 @pytest.mark.parametrize("name", bundled_specs())
 def test_bundled_specs_are_valid(name, large_data):
     path = bundled_specs()[name]
-    experiment = Experiment(Spec.check(read_spec(path)), path.parent)
+    experiment = Experiment(Spec.read(path), path.parent)
     experiment.check()
     assert len(experiment.jobs) > 1
 

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .auditing import audit
+    from .carrier import WithMasks
     from .classifier import XILClassifier
+    from .columns import Columns
+    from .experiments.data import load_data
     from .explainers import Explainer
     from .faithful import faithfulness, randomisation_check
-    from .feedback import WithMasks
     from .inspection import explain
+    from .interaction import Feedback, FeedbackLoop, SimulatedUser
     from .marks import Edits, Spans, Words
     from .methods import (
         CDEP,
@@ -40,12 +43,15 @@ __all__ = [
     "RBR",
     "RRR",
     "RRRG",
+    "Columns",
     "Consistency",
     "Cosine",
     "Edits",
     "Energy",
     "ExpectedGradients",
     "Explainer",
+    "Feedback",
+    "FeedbackLoop",
     "MaskedAdversary",
     "Method",
     "Needs",
@@ -54,6 +60,7 @@ __all__ = [
     "RandR4",
     "Reward",
     "RobustViT",
+    "SimulatedUser",
     "Spans",
     "WithMasks",
     "Words",
@@ -63,6 +70,7 @@ __all__ = [
     "counterfactual_scorer",
     "explain",
     "faithfulness",
+    "load_data",
     "randomisation_check",
     "reliance_score",
     "reliance_scorer",
@@ -72,8 +80,8 @@ __all__ = [
     "wrong_reason",
 ]
 _HOMES = (
-    *("feedback", "marks", "probe", "explainers", "methods", "inspection", "classifier"),
-    *("metrics", "scorers", "auditing", "faithful"),
+    *("carrier", "marks", "columns", "probe", "explainers", "methods", "inspection", "classifier"),
+    *("metrics", "scorers", "auditing", "faithful", "interaction", "experiments.data"),
 )
 
 

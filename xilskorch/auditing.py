@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .explainers import GradCAM, with_map
-from .inspection import Subject, examining
+from .explainers import with_map
+from .inspection import Subject, by_name, examining, suited
 from .labels import encode
 from .metrics import annotated_rows, counterfactual_answers, probabilities, refilled_answers, wrong_reason_of
-from .probe import Probe
 from .refill import Refill
 from .rows import labelled
 
@@ -53,9 +52,8 @@ def audit(
     rng = np.random.default_rng(random_state)
     with examining(net, X, y, masks) as subject:
         if explainers is None:
-            has_grid = not GradCAM().unmet(Probe(subject.network, next(subject.batches(np.arange(1)))[1]))
-            explainers = ["input_gradient", *["grad_cam"] * has_grid, "integrated_gradients", "lime"]
-        chosen = [with_map(e) for e in ([explainers] if isinstance(explainers, str) else explainers)]
+            explainers = suited(subject, ["input_gradient", "grad_cam", "integrated_gradients", "lime"])
+        chosen = {name: with_map(explainer) for name, explainer in by_name(explainers).items()} if explainers else {}
         labels, annotated = labelled(subject.rows), annotated_rows(subject)
         target = encode(labels, subject.classes(labels))
         right = probabilities(subject, np.arange(len(target))).argmax(1) == target
@@ -68,11 +66,11 @@ def audit(
             "reliance": _mean((after.argmax(2) != before.argmax(1)).mean(0), rng),
         }
         explained = np.sort(rng.permutation(annotated)[:wr_rows])
-        for explainer in chosen:
+        for name, explainer in chosen.items():
             result, floor = (wrong_reason_of(s, explainer, explained) for s in (subject, _blinded(subject)))
             # A network that cannot see the masked features may well have nothing but blank maps.
             extra = {"floor": floor.score if len(floor.per_row) else 0.0, "blank": result.n_blank}
-            table[f"wr_{explainer.name}"] = _mean(result.per_row, rng) | {"value": result.score} | extra
+            table[f"wr_{name}"] = _mean(result.per_row, rng) | {"value": result.score} | extra
     columns = ["value", "low", "high", "floor", "rows", "blank"]
     frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)
     return frame.astype({"rows": int, "blank": "Int64"}).rename_axis("measure")

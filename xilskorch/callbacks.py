@@ -1,5 +1,6 @@
 """Callbacks that skorch does not have."""
 
+from collections.abc import Callable
 from typing import Any
 
 from skorch.callbacks import Callback
@@ -35,3 +36,18 @@ class OneCycle(Callback):
         self.schedule_ = None
         for group, peak in zip(net.optimizer_.param_groups, self.peaks_, strict=True):
             group["lr"] = peak
+
+
+class EachStep(Callback):
+    """Calls a function after each training step."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.function = function
+
+    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        if training:
+            self.function()
+
+
+def count_steps(net: Any, n_rows: int, epochs: int | None = None) -> int:
+    return (epochs or net.max_epochs) * (1 if net.batch_size < 0 else -(-n_rows // net.batch_size))

@@ -1,14 +1,19 @@
 """The estimator: skorch's training loop with the explanation terms in its loss."""
 
+import os
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from . import storage
 from .estimator import Estimator
 from .inspection import explain
 from .methods import Objective, term_params, with_term_params
@@ -31,6 +36,8 @@ class XILClassifier(Estimator):
         rows from the whole training set. "auto" draws a few of any rows, and lends masks to those without.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
+    augment : callable, "crop", "flip", a list of those, or None
+        `(x, masks) -> (x, masks)` for training batches, so that a crop or a flip moves the masks too.
     tokenizer : Hugging Face tokenizer, its name, or None
         With it, X may be strings. They are padded per batch and explained by word.
     random_state : int, RandomState or None
@@ -49,6 +56,8 @@ class XILClassifier(Estimator):
         The trained module, in evaluation mode and free of hooks.
     xil_ : list of (method, λ)
         The terms in effect. `history` has a column with each one's value before λ.
+    preprocessing_ : object or None
+        For a model that a spec trained, the steps from files to X. Its `read(paths)` gives X and the rows' names.
 
     Examples
     --------
@@ -63,7 +72,13 @@ class XILClassifier(Estimator):
     __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True}
     __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
 
-    fitted_attributes = (*Estimator.fitted_attributes, "xil_")
+    fitted_attributes = (*Estimator.fitted_attributes, "xil_", "preprocessing_")
+    preprocessing_: Any = None
+    module_options_: Mapping[str, Any] = MappingProxyType(
+        {}
+    )  # what `module` was built with, if it is an instance by now
+    left_out_: tuple[str, ...] = ()  # the parameters that the file of a loaded model could not hold
+    augment: Any = None
     # These last for one fit: the first holds the training data, and the second is fit's own `xil`.
     objective_: Objective | None = None
     override_: Any = None
@@ -75,6 +90,7 @@ class XILClassifier(Estimator):
         xil: Any = "auto",
         feedback_batch_size: int | str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
+        augment: Any = None,
         tokenizer: Any = None,
         random_state: Any = None,
         mixed_precision: bool = False,
@@ -89,6 +105,7 @@ class XILClassifier(Estimator):
         self.xil = with_term_params(xil, nested) if nested else xil
         self.feedback_batch_size = feedback_batch_size
         self.class_weight = class_weight
+        self.augment = augment
         self.tokenizer = tokenizer
         self.random_state = random_state
         self.mixed_precision = mixed_precision
@@ -116,6 +133,12 @@ class XILClassifier(Estimator):
         **fit_params: Any,
     ) -> Self:
         """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call."""
+        if self.left_out_:
+            warnings.warn(
+                f"This model was saved without its {', '.join(self.left_out_)}, and now trains with the defaults. "
+                "Pass them to load to train as before.",
+                stacklevel=2,
+            )
         self.override_ = xil
         try:
             self._fit_rows(X, y, {"masks": masks, "reward_masks": reward_masks}, classes, **fit_params)
@@ -127,6 +150,19 @@ class XILClassifier(Estimator):
         """One map per row, for the predicted class or the label `target`. See `xilskorch.explain`."""
         return explain(self, X, explainer, target)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one safetensors file, with no pickle in it."""
+        storage.save(self, Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], module: Any = None, **params: Any) -> Self:
+        """Read a model that `save` wrote, onto the CPU. Nothing is unpickled, and no name in the file is imported.
+
+        Bundled and Hugging Face modules are rebuilt. Any other needs its class or an instance as `module`.
+        `params` replace the saved parameters.
+        """
+        return storage.load(cls, Path(path), module, params)
+
     def get_params(self, deep: bool = True, **kwargs: Any) -> dict[str, Any]:
         params = super().get_params(deep=deep, **kwargs)
         with suppress(TypeError, ValueError):  # as in scikit-learn, a bad value is reported by fit
@@ -137,6 +173,8 @@ class XILClassifier(Estimator):
         if nested := _pop_term_params(params):
             params["xil"] = with_term_params(params.get("xil", self.xil), nested)
         super().set_params(**params)
+        if self.left_out_:
+            self.left_out_ = tuple(name for name in self.left_out_ if name not in params)
         if "xil" in params and self.objective_:  # a callback changes the terms in mid-fit
             self.objective_.set_terms(self.xil)
             self.xil_ = self.objective_.as_given()
@@ -156,6 +194,7 @@ class XILClassifier(Estimator):
             batch_size=self._batch_size(train, "iterator_train"),
             rng=rng,
             class_weight=self.class_weight_,
+            augment=self.augment,
         )
         self.xil_ = self.objective_.as_given()
 

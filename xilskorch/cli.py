@@ -1,6 +1,8 @@
 """The `xilskorch` command. Heavy imports wait until a command needs them."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -18,23 +20,33 @@ app = typer.Typer(
 )
 
 
+SpecName = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or the name of a bundled spec.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: train.max_epochs=2.")
+]
+
+
+@app.callback()
+def _show_warnings_as_notes(context: typer.Context) -> None:
+    context.with_resource(warnings.catch_warnings())
+    warnings.showwarning = lambda message, *args, **kwargs: typer.echo(f"Note: {message}", err=True)
+
+
 @app.command()
 def run(
-    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or the name of a bundled spec.")],
+    spec: SpecName,
     out: Annotated[Path | None, typer.Option(help="The folder for the results.", show_default="results/SPEC")] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: train.max_epochs=2.")
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
-    """Train and score every run of a spec."""
+    """Train, score and save every run of a spec."""
     from rich.console import Console
 
-    from .experiments.files import SpecError, find_spec, read_spec
+    from .experiments.files import find_spec
     from .experiments.spec import Spec
 
-    try:
+    with _refusing_bad_input():
         path = find_spec(spec)
-        checked = Spec.check(read_spec(path, overrides or ()))
+        checked = Spec.read(path, overrides or ())
 
         from .experiments.results import Results
         from .experiments.runner import Experiment
@@ -42,10 +54,8 @@ def run(
         experiment = Experiment(checked, path.parent)
         experiment.check()
         results = Results(out or Path("results", path.stem), checked)
-    except SpecError as error:
-        _fail(str(error), status=2)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}. Check SPEC and --out.", status=2)
+    if feedback := experiment.data.feedback:
+        typer.echo(f"Using {len(feedback)} annotations from {feedback.path}", err=True)
     failures = _run_jobs(experiment, results)
     if results.outcomes:
         files = results.draw()
@@ -73,12 +83,77 @@ def _run_jobs(experiment: "Experiment", results: "Results") -> list[str]:
                 bar.update(task, advance=share, description=f"{job}: {stage}")
 
             try:
-                results.add(outcome := experiment.run(name, seed, report))
+                outcome, net = experiment.run(name, seed, report)
+                results.add(outcome, net)
                 bar.console.print(f"{job}: {outcome.scores['test_accuracy']:.1%}", markup=False, highlight=False)
             except (FloatingPointError, ValueError) as error:
                 failures.append(f"{job}: {error}")
             bar.update(task, completed=done)
     return failures
+
+
+@app.command()
+def annotate(
+    spec: SpecName,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the models.", show_default="results/SPEC/revisions")
+    ] = None,
+    overrides: Overrides = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="A port on 127.0.0.1.", show_default="any free one")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Mark what must not matter on a local page, and revise the model there."""
+    from .experiments.files import find_spec
+    from .experiments.spec import Spec
+    from .extras import require_server
+
+    with _refusing_bad_input():
+        path = find_spec(spec)
+        checked = Spec.read(path, overrides or ())
+        require_server()
+
+        from .annotate import Workshop, listen, serve
+
+        listener = listen(port)
+        workshop = Workshop(checked, path, out or Path("results", path.stem, "revisions"))
+
+    def announce(address: str) -> None:
+        typer.echo(f"Feedback goes to {checked.feedback}\nModels go to {workshop.revisions.folder}")
+        typer.echo(f"Open {address}\nCtrl-C ends the server.")
+        if browser:
+            typer.launch(address)
+
+    serve(workshop, listener, announce)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model that run, annotate or save wrote.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILES", help="Images, folders, globs, tables or .txt files.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for predictions.csv, which is otherwise printed.", show_default=False)
+    ] = None,
+    explain: Annotated[
+        list[str] | None, typer.Option(metavar="EXPLAINER", help="Also write these explanations into --out.")
+    ] = None,
+    module: Annotated[
+        str | None, typer.Option(metavar="mine.Net", help="The model's own class, from the working directory.")
+    ] = None,
+) -> None:
+    """Predict with a saved model, through its saved preprocessing."""
+    if explain and not out:
+        _fail("--explain writes files. Give their folder as --out.", status=2)
+
+    from .experiments.predicting import Predictions
+    from .writing import as_csv
+
+    with _refusing_bad_input():
+        predictions = Predictions(model, files, module, explain or [])
+        if out is None:
+            return typer.echo(as_csv(predictions.frame), nl=False)
+        written, earlier = predictions.write(out)
+    typer.echo(f"Wrote {', '.join(written)} to {out}")
+    return typer.echo(f"The files that were there are now in {earlier}") if earlier else None
 
 
 @app.command("list")
@@ -112,6 +187,16 @@ def list_() -> None:
             listing.add_row(f"  [cyan]{name}[/]", description)
         listing.add_row()
     Console().print(listing)
+
+
+@contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        _fail(str(error), status=2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}. Check the paths." if error.filename else str(error), status=2)
 
 
 def _fail(message: str, status: int) -> NoReturn:

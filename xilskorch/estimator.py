@@ -16,14 +16,14 @@ from skorch.callbacks import InputShapeSetter
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from .carrier import WithMasks
 from .devices import OnAnyDevice, resolve
-from .feedback import WithMasks
 from .labels import encode, resolve_classes
 from .learning_rate import RATES, TRIAL_ROWS, safe_rate
 from .memory import reusing_memory
 from .models import SelfSizing
 from .names import unknown
-from .probe import Network, tuned, uncompiled
+from .probe import Network, Traits, tuned, uncompiled
 from .randomness import child_seed, seeded
 from .rows import Batch, Rows, as_rows, labelled
 from .texts import Tokenizer
@@ -42,9 +42,10 @@ class Estimator(OnAnyDevice):
     tokenizer: Any
     mixed_precision: bool
     virtual_params_: dict[str, Any]
+    passed_kernel_trial_ = False  # in the fit of a model that was saved
     fitted_attributes: tuple[str, ...] = (
         *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
-        *("n_features_in_", "feature_names_in_", "input_key_"),
+        *("n_features_in_", "feature_names_in_", "input_key_", "passed_kernel_trial_"),
     )
 
     # Initialising
@@ -298,11 +299,18 @@ class Estimator(OnAnyDevice):
 
     # One step
 
+    def traits_for(self, batch: Batch, arguments: dict[str, Any] | None = None) -> Traits:
+        """An estimator that was loaded, not fitted, learns its module's traits from the first batch."""
+        if not hasattr(self, "traits_"):
+            network = Network.inspect(self.module_, batch.take(torch.arange(len(batch))[:8]), arguments)
+            is_worth_it = self.passed_kernel_trial_
+            self.traits_ = (tuned(network, as_rows(batch), many_passes=True) if is_worth_it else network).traits
+        return self.traits_
+
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
-        if batch is not None and not hasattr(self, "traits_"):  # initialised and loaded, but never fitted
-            self.traits_ = Network.inspect(self.module_, batch, arguments).traits
+        traits = self.traits_ if batch is None else self.traits_for(batch, arguments)
         context: dict[str, Any] = {"read": self.get_rows, "classes": getattr(self, "classes_inferred_", None)}
-        return Network(self.module_, self.traits_, arguments or {}, mixed_precision=self.mixed_precision, **context)
+        return Network(self.module_, traits, arguments or {}, mixed_precision=self.mixed_precision, **context)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch."""

@@ -1,15 +1,15 @@
-"""Feedback masks: what is accepted, and the X that carries them through a split."""
+"""Feedback masks: what is accepted, and how it lines up with X."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence, Sized
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
-from sklearn.utils import _safe_indexing
-from torch.utils.data import Dataset, Subset
+
+from .lazy import SparseMasks
 
 KINDS = ("masks", "reward_masks")
 Shape = tuple[int, ...]
@@ -41,8 +41,10 @@ class Rule(ABC):
     def resolve(self, source: Any, tokenizer: Any) -> np.ndarray: ...
 
 
-def check_masks(masks: Any, name: str, X: Any = None) -> np.ndarray:
+def check_masks(masks: Any, name: str, X: Any = None) -> Any:
     """Masks as an array of valid values. Named columns are put into the order of X's."""
+    if isinstance(masks, SparseMasks):
+        return masks
     if isinstance(masks, pd.DataFrame):
         if isinstance(X, pd.DataFrame) and not isinstance(masks.columns, pd.RangeIndex):
             if odd := set(masks.columns) ^ set(X.columns):
@@ -90,81 +92,12 @@ def align(masks: np.ndarray, x: Shape, name: str) -> np.ndarray:
     return masks.reshape(shape)
 
 
-def marks_any(masks: np.ndarray) -> np.ndarray:
+def marks_any(masks: np.ndarray | SparseMasks) -> np.ndarray:
     """Which rows have feedback."""
+    if isinstance(masks, SparseMasks):
+        return masks.marked
     return np.asarray(masks.any(axis=tuple(range(1, masks.ndim))))
 
 
 def as_weights(masks: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return (masks if masks.is_floating_point() else masks.bool().view(torch.uint8)).to(dtype)
-
-
-class WithMasks:
-    """An X that carries its masks through any split.
-
-    Examples
-    --------
-    >>> search = GridSearchCV(net, grid, scoring=wr_scorer("grad_cam"))  # doctest: +SKIP
-    >>> search.fit(WithMasks(X, masks), y)  # doctest: +SKIP
-    """
-
-    def __init__(self, X: Any, masks: Any = None, reward_masks: Any = None) -> None:
-        if isinstance(X, WithMasks):
-            raise ValueError("X already carries masks. Pass both kinds to one WithMasks.")
-        self.X = X
-        self.masks = self._checked(masks, "masks")
-        self.reward_masks = self._checked(reward_masks, "reward_masks")
-
-    def _checked(self, masks: Any, name: str) -> Any:
-        if masks is None or (isinstance(masks, Rule) and not isinstance(masks, Sized)):
-            return masks
-        masks = masks if isinstance(masks, Rule) else check_masks(masks, name, self.X)
-        if len(self.shape) > 1 and not is_text(self.X) and not isinstance(masks, Rule):
-            align(masks, self.shape, name)
-        elif len(masks) not in (1, len(self)):
-            raise ValueError(
-                f"{name} has shape {masks.shape}, but X has {len(self)} rows. "
-                "Give one mask per row, or a row axis of length 1 to share one mask."
-            )
-        return masks
-
-    @property
-    def shape(self) -> Shape:
-        """X's shape; only its length for a dict or a Dataset."""
-        if is_dict(self.X):
-            return (len(next(iter(self.X.values()))),)
-        return tuple(self.X.shape) if hasattr(self.X, "shape") else (len(self.X),)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, key: Any) -> "WithMasks":
-        if isinstance(key, tuple):
-            key, *others = key
-            if any(other not in (Ellipsis, slice(None)) for other in others):
-                raise IndexError("WithMasks selects whole rows only. Select features before wrapping X.")
-        index = np.atleast_1d(np.arange(len(self))[key])
-        part = WithMasks(_take(self.X, index))
-        for kind in KINDS:
-            masks = getattr(self, kind)
-            setattr(part, kind, masks[index] if hasattr(masks, "shape") and len(masks) > 1 else masks)
-        return part
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
-            "WithMasks cannot become an array, because that would drop its masks. In a Pipeline, call "
-            "sklearn.set_config(enable_metadata_routing=True) and use fit(X, y, masks=masks) instead."
-        )
-
-    def __repr__(self) -> str:
-        given = {kind: masks for kind in KINDS if (masks := getattr(self, kind)) is not None}
-        kinds = [f"{kind}={masks if isinstance(masks, Rule) else masks.shape}" for kind, masks in given.items()]
-        return f"WithMasks({', '.join([f'X={self.shape}', *kinds])})"
-
-
-def _take(X: Any, index: np.ndarray) -> Any:
-    if is_dict(X):
-        return {key: _take(values, index) for key, values in X.items()}
-    if isinstance(X, Dataset):
-        return Subset(X, index.tolist())
-    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, index)

@@ -16,8 +16,9 @@ from skorch import NeuralNet
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from .carrier import WithMasks
 from .explainers import Explainer, as_explainer
-from .feedback import WithMasks, to_array
+from .feedback import to_array
 from .labels import encode, resolve_classes
 from .memory import reusing_memory
 from .probe import Layout, Needs, Network, Probe, evaluating, tuned
@@ -104,7 +105,8 @@ def examining(net: Any, X: Any, y: Any = None, masks: Any = None) -> Iterator[Su
         read, classes = getattr(net, "get_rows", as_rows), getattr(net, "classes_", None)
         rows = read(X, y, masks)
         network = replace(Network.inspect(module, rows.head()), read=read, classes=classes)
-        if (fast := replace(network.traits, fast=True)) == getattr(net, "traits_", None):  # its fit made the trial
+        known = net.traits_for(rows.head()) if hasattr(net, "traits_for") else None
+        if (fast := replace(network.traits, fast=True)) == known:  # its fit made the trial
             network.traits = fast
         yield Subject(tuned(network, rows), rows, bool(getattr(net, "verbose", True)))
 
@@ -147,6 +149,18 @@ def by_name(explainers: Any) -> dict[str, Explainer]:
     if not named:
         raise ValueError("The list of explainers is empty. Name one at least.")
     return named
+
+
+def suited(subject: Subject, explainers: Sequence[Any]) -> list[Explainer]:
+    """Those of the explainers that suit the model."""
+    candidates = [*map(as_explainer, explainers)]
+    needs = reduce(or_, (explainer.needs for explainer in candidates), Needs())
+    probe = Probe(
+        subject.network,
+        next(subject.batches(np.arange(1)))[1],
+        needs if subject.network.traits.transformer else Needs(),
+    )
+    return [explainer for explainer in candidates if not explainer.unmet(probe)]
 
 
 def _joined(parts: Sequence[Tensor], rows: Rows) -> Any:

@@ -133,6 +133,11 @@ class Edits(_PerRow):
         return [_changed(text, edited) if isinstance(edited, str) else [] for text, edited in self.paired(texts)]
 
 
+def pieces_of(text: str) -> list[Span]:
+    """Where each word or other character lies."""
+    return [piece.span() for piece in _PIECE.finditer(text)]
+
+
 def _changed(text: str, edited: str) -> list[Span]:
     pieces = list(_PIECE.finditer(text))
     matcher = SequenceMatcher(None, [piece[0] for piece in pieces], _PIECE.findall(edited), autojunk=False)

@@ -16,8 +16,11 @@ class SelfSizing(nn.Module):
     Without an estimator, `n_classes=None` means 10.
     """
 
-    n_classes: int | None
     head: nn.LazyLinear
+
+    def __init__(self, n_classes: int | None = None, **options: Any) -> None:
+        super().__init__()
+        self.n_classes, self.options = n_classes, {"n_classes": n_classes, **options}  # what `load` rebuilds it from
 
     def size_for(self, n_classes: int) -> None:
         if self.n_classes is None and nn.parameter.is_lazy(self.head.weight):
@@ -33,8 +36,7 @@ class ConvNet(SelfSizing):
     """
 
     def __init__(self, n_classes: int | None = None, channels: Sequence[int] = (20, 50), hidden: int = 256):
-        super().__init__()
-        self.n_classes = n_classes
+        super().__init__(n_classes, channels=channels, hidden=hidden)
         self.conv1 = nn.LazyConv2d(channels[0], kernel_size=5)
         self.conv2 = nn.LazyConv2d(channels[1], kernel_size=5)
         self.hidden = nn.LazyLinear(hidden)
@@ -57,8 +59,7 @@ class MLP(SelfSizing):
     """Linear layers with ReLU between them, on rows of any shape."""
 
     def __init__(self, n_classes: int | None = None, hidden: int | Sequence[int] = 512, dropout: float = 0.0):
-        super().__init__()
-        self.n_classes = n_classes
+        super().__init__(n_classes, hidden=hidden, dropout=dropout)
         self.body = nn.Sequential()
         for width in [hidden] if isinstance(hidden, int) else hidden:
             self.body.extend([nn.LazyLinear(width), nn.ReLU(), nn.Dropout(dropout)])
@@ -75,10 +76,10 @@ class ViT(SelfSizing):
     """
 
     def __init__(self, n_classes: int | None = None, patch: int = 4, width: int = 64, depth: int = 2, heads: int = 4):
-        super().__init__()
+        super().__init__(n_classes, patch=patch, width=width, depth=depth, heads=heads)
         if width % 4 or width % heads:
             raise ValueError(f"width must be a multiple of 4 and of heads={heads}, but is {width}.")
-        self.n_classes, self.patch = n_classes, patch
+        self.patch = patch
         self.patches, self.token = nn.LazyConv2d(width, patch, stride=patch), nn.Parameter(torch.zeros(1, 1, width))
         options: dict[str, Any] = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
         self.blocks = nn.Sequential(

@@ -24,6 +24,7 @@ class Donors:
     def __init__(self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator) -> None:
         self.rows, self.prepare, self.rng = rows, prepare, rng
         self.everyone = np.arange(len(rows))
+        self.augment: Callable[[Batch], Batch] = lambda batch: batch  # what a fit does to the rows that are refilled
 
     def refill(self, batch: Batch, how: Refill) -> Batch:
         """The batch with its masked part replaced."""
@@ -40,13 +41,13 @@ class Donors:
         if self._never_varies:
             return self.neutral(x, masks)
         if self._common_background is None:
-            donor = self.draw(self.everyone, len(x))
-            return blend(x, sized_like(donor.x, x), torch.maximum(masks, sized_like(masks_of(donor), x)))
+            donor = self.augment(self.draw(self.everyone, len(x)))
+            return blend(x, sized_like(donor.x, x), self.widened(torch.maximum(masks, sized_like(masks_of(donor), x))))
         # The union of two backgrounds would cover the subject, and the donor's subject must stay out.
         common = self._common_background
         donor = self.draw(self.everyone if common.any() else self.annotated, len(x))
-        theirs = torch.maximum(masks_of(donor), common)
-        return blend(x, sized_like(_without_subject(donor.x, theirs), x), masks)
+        donor = self.augment(replace(donor, masks=torch.maximum(masks_of(donor), common)))
+        return blend(x, sized_like(_without_subject(donor.x, masks_of(donor)), x), masks)
 
     def neutral(self, x: Tensor, masks: Tensor) -> Tensor:
         """Nothing in particular: each channel's median in the row, or each column's in a table."""
@@ -66,12 +67,16 @@ class Donors:
             return batch
         own, lender = masks_of(batch), self.draw(self.annotated, len(batch))
         borrows = ~own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
-        lent = sized_like(masks_of(lender), batch.x) * borrows
+        lent = self.widened(sized_like(masks_of(lender), batch.x) * borrows)
         lending = replace(batch, x=blend(batch.x, sized_like(lender.x, batch.x), lent), masks=own + lent)
         if self._common_background is not None:  # a borrowed background may hide the subject, and so void the label
             spared = (lent <= sized_like(self._common_background, lent)).flatten(1).all(1)
             lending.weights = spared if batch.weights is None else spared * batch.weights
         return lending
+
+    def widened(self, masks: Tensor) -> Tensor:
+        """The masks, with whatever cannot be replaced apart from them."""
+        return masks
 
     def pick(self, candidates: np.ndarray, count: int) -> np.ndarray:
         return candidates[self.rng.integers(len(candidates), size=count)]

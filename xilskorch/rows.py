@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
-from .feedback import KINDS, Rule, WithMasks, align, aligned_shape, check_masks, is_text, marks_any
+from .carrier import WithMasks, from_rows, refuse_rows_of_a_split
+from .feedback import KINDS, Rule, align, aligned_shape, check_masks, is_dict, is_text, marks_any
 from .labels import check_labels, encode
 from .sources import Arrays, Collate, Items, to_tensor
 from .texts import Texts, Tokenizer
@@ -171,6 +172,10 @@ def as_rows(
             elif getattr(X, kind) is not None:
                 raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
         X = X.X
+    for kind in KINDS:
+        if is_dict(given[kind]):
+            refuse_rows_of_a_split(kind)
+            given[kind] = from_rows(given[kind], kind, X)
     source = Items(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
     feedback = {
         kind: values.resolve(source, tokenizer) if isinstance(values, Rule) else check_masks(values, kind, X)

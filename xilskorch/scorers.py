@@ -43,8 +43,9 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, masks: Any = None) -> Any:
         labels = {"y": y} if "y" in inspect.signature(self.measure).parameters else {}
+        options = self.options if masks is None else self.options | {"masks": masks}
         try:
-            return self.sign * self.measure(estimator, X, masks=masks, **labels, **self.options)
+            return self.sign * self.measure(estimator, X, **labels, **options)
         except Exception as error:
             problem = ValueError(_HOW_TO_PASS_MASKS) if isinstance(error, MissingMasksError) else error
             if _called_by_search():

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from torch.utils.data import Dataset, IterableDataset, default_collate
 
 from .feedback import check_masks, is_dict, to_array
+from .lazy import LazyArray
 
 Collate = Callable[[list[Any]], Any]
 
@@ -26,6 +27,7 @@ class Arrays:
     """An array, tensor, DataFrame or sparse matrix, or a dict of them."""
 
     def __init__(self, X: Any) -> None:
+        self.columns = [*map(str, X.columns)] if hasattr(X, "columns") else None
         entries = X if is_dict(X) else {None: X}
         self.arrays = {key: _check_values(values, key) for key, values in entries.items()}
         lengths = {key: array.shape[0] for key, array in self.arrays.items()}
@@ -68,11 +70,13 @@ class Items:
 
 
 def to_tensor(array: Any) -> torch.Tensor:
-    array = array.toarray() if sparse.issparse(array) else array
+    array = to_array(array)
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
 def _check_values(values: Any, key: str | None) -> Any:
+    if isinstance(values, LazyArray) and len(values):
+        return values
     if key and isinstance(values, list) and len({np.shape(row) for row in values}) > 1:
         raise ValueError(f"The rows of X[{key!r}] differ in length. Call the tokenizer with padding=True.")
     array = check_array(

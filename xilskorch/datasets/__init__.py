@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from .decoy import Split, load_decoy_digits, load_decoy_fashion_mnist, load_decoy_mnist
+from ..split import Split
+from .decoy import load_decoy_digits, load_decoy_fashion_mnist, load_decoy_mnist
 from .sentences import load_decoy_sst2
 
 DATASETS: dict[str, Callable[..., tuple[Split, Split]]] = {

@@ -1,39 +1,18 @@
 """Images with a small square that gives the class away in training, and is random at test."""
 
 import os
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
+from ..split import Split
 from .files import read_idx
 
 SIDE = 4
 CORNERS = np.array([(0, 0), (0, 24), (24, 0), (24, 24)])
 BORDER = np.array([(0, 0), (0, 8), (0, 16), (0, 24), (12, 0), (12, 24), (24, 0), (24, 8), (24, 16), (24, 24)])
-
-
-@dataclass(frozen=True, repr=False)
-class Split:
-    """Rows with their labels. `masks` marks the decoy, and `reward_masks` the subject, as arrays, a rule or None."""
-
-    X: np.ndarray
-    y: np.ndarray
-    masks: Any
-    reward_masks: Any
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Split":
-        parts = self.X, self.y, self.masks, self.reward_masks
-        return Split(*(part[rows] if isinstance(part, np.ndarray) else part for part in parts))
-
-    def __repr__(self) -> str:
-        return f"Split(X={self.X.shape}, y, masks, reward_masks)"
 
 
 def load_decoy_digits(decoy: bool = True, random_state: int | None = 0) -> tuple[Split, Split]:

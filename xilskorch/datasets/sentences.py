@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..marks import Words
-from .decoy import Split
+from ..split import Split
 from .files import contents
 
 DECOYS = ("gamma", "sigma")  # for the labels 0 and 1; the treebank has neither

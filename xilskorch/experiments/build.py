@@ -2,9 +2,10 @@
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,23 @@ from pydantic import PositiveInt
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
+from ..augment import AUGMENTATIONS
 from ..callbacks import OneCycle
 from ..classifier import XILClassifier
 from ..datasets import DATASETS, Split
 from ..explainers import EXPLAINERS, Explainer, with_map
-from ..extras import import_transformers
+from ..extras import quiet_transformers
 from ..feedback import is_text
 from ..methods import METHODS, Penalty, Reward, parse_terms
 from ..models import MODELS, pretrained
 from ..names import canonical, look_up, typed, unknown
+from ..randomness import seeded
+from ..storage import is_saved_model, with_weights
 from .files import SpecError
 from .spec import Section, Spec
 
+KeyPath = Callable[[str | None], str]  # where in the spec a section, or one of its keys, was written
+_BATCH_FOR_FILES = 32
 _NESTED = ("module", "optimizer", "criterion", "iterator_train", "iterator_valid", "callbacks", "xil")
 _TRAIN_KEYS = sorted(
     {*inspect.signature(NeuralNet).parameters, *inspect.signature(XILClassifier).parameters, "classes"}
@@ -51,54 +57,58 @@ def at(path: str) -> Iterator[None]:
         raise SpecError(f"{path}: {error}") from error
 
 
-def load_data(spec: Spec, run: str, seed: int) -> tuple[Split, Split]:
-    options = dict(spec.settings(run).data)
-    path = _paths(spec, run, "data")
-    load = _choose("data set", options, DATASETS, path)
-    _check_options(load, options, path)
-    with at(path(None)):
-        return _load(load, tuple(({"random_state": seed} | options).items()))
+@contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
 
 
-@lru_cache(maxsize=2)
-def _load(load: Callable[..., tuple[Split, Split]], options: tuple[tuple[str, Any], ...]) -> tuple[Split, Split]:
-    return load(**dict(options))
-
-
-def build_net(spec: Spec, run: str, seed: int) -> XILClassifier:
+def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     settings = spec.settings(run)
-    options, path = dict(settings.model), _paths(spec, run, "model")
-    params: dict[str, Any] = {}
-    if "pretrained" in options:
-        train, name = load_data(spec, run, seed)[0], str(options.pop("pretrained"))
-        with at(path("pretrained")):
-            _quiet_transformers().AutoConfig.from_pretrained(name)
-        _check_options(lambda: None, options, path)
-        module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
-        params = {"tokenizer": name} if is_text(train.X) else {}
-    else:
-        module = _choose("model", options, MODELS, path)
-        _check_options(module, options, path)
-    path = _paths(spec, run, "train")
+    module, params = _module(dict(settings.model), paths(spec, run, "model"), train, seed)
+    params |= {"batch_size": _BATCH_FOR_FILES} if train.preprocessing else {}
+    path = paths(spec, run, "train")
     params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
     xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"runs.{run}.xil")
-    net = XILClassifier(
-        module, xil=xil, random_state=seed, verbose=0, **{f"module__{k}": v for k, v in options.items()}
-    )
+    net = XILClassifier(module, xil=xil, random_state=seed, verbose=0)
     for key, value in params.items():
         with at(path(key)):
             net.set_params(**{key: value}) if key.startswith("xil__") else setattr(net, key, value)
     for prefix in ("optimizer", "criterion", "iterator_train", "iterator_valid"):
-        _check_options(getattr(net, prefix), net.get_params_for(prefix), _paths(spec, run, "train", f"{prefix}__"))
+        check_options(getattr(net, prefix), net.get_params_for(prefix), paths(spec, run, "train", f"{prefix}__"))
     return net
 
 
-def _quiet_transformers() -> Any:
-    """Its report on each new head would break up the progress bar."""
-    transformers = import_transformers()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
+def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[Any, dict[str, Any]]:
+    """The estimator's `module`, and the parameters that come with it."""
+    weights = options.pop("weights") if isinstance(options.get("weights"), str) else None
+    module, params = None, dict[str, Any]()
+    if "pretrained" in options:
+        name = str(options.pop("pretrained"))
+        with at(path("pretrained")):
+            quiet_transformers().AutoConfig.from_pretrained(name)
+        check_options(lambda: None, options, path)
+        module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
+        params = {"tokenizer": name} if is_text(train.X) else {}
+    elif options or not weights:
+        module = choose("model", options, MODELS, path)
+        if weights and not Path(weights).is_file() and "weights" in inspect.signature(module).parameters:
+            options["weights"], weights = weights, None  # the constructor's own, such as the name of a set
+        check_options(module, options, path)
+    if not weights:
+        return module, params | {f"module__{key}": value for key, value in options.items()}
+    with at(path("weights")), seeded(seed):
+        if not Path(weights).is_file():
+            raise ValueError(f"There is no file {weights} beside the spec.")
+        instance = module(**options) if module else None
+        if instance is not None and not is_saved_model(Path(weights)):
+            return with_weights(instance, Path(weights)), params | {"module_options_": options}
+        saved = XILClassifier.load(weights, instance)
+    own = {"classes": saved.classes_, "tokenizer": saved.tokenizer, "module_options_": options}
+    return saved.module_, params | own
 
 
 def parameter(key: str, value: Any, path: str) -> Any:
@@ -122,6 +132,9 @@ def parameter(key: str, value: Any, path: str) -> Any:
             return _class_named(key, value, torch.nn.modules.loss)
         if key == "train_split" and value:
             return ValidSplit(typed(value, int | float), stratified=True)
+        if key == "augment" and value:
+            steps = value if isinstance(value, list) else [value]
+            return [_instance("augmentation", step, AUGMENTATIONS, f"{path}.{i}") for i, step in enumerate(steps)]
         if key == "callbacks":
             return [_instance("callback", entry, _CALLBACKS, f"{path}.{i}") for i, entry in enumerate(value)]
     return value
@@ -171,12 +184,12 @@ def _instance(kind: str, entry: Any, table: Mapping[str, Any], where: str, also:
 
     with at(where):
         options = {"name": entry} if isinstance(entry, str) else dict(entry)
-        cls = _choose(kind, options, table, path)
-        _check_options(cls, options, path, also)
+        cls = choose(kind, options, table, path)
+        check_options(cls, options, path, also)
         return cls(**options)
 
 
-def _choose(kind: str, options: Section, table: Mapping[str, Any], path: Callable[[str | None], str]) -> Any:
+def choose(kind: str, options: Section, table: Mapping[str, Any], path: KeyPath) -> Any:
     """Take `name` or `class` out of the options, and return what it stands for."""
     selectors = ["name"] if table is DATASETS else ["name", "class"]
     given = [key for key in selectors if key in options]
@@ -186,12 +199,10 @@ def _choose(kind: str, options: Section, table: Mapping[str, Any], path: Callabl
         raise SpecError(f"{path(strays[0] if strays else None)}: Give one of {' or '.join(selectors)}.{hint}")
     with at(path(given[0])):
         name = str(options.pop(given[0]))
-        return _import(name) if given == ["class"] else look_up(kind, name, table)
+        return import_class(name) if given == ["class"] else look_up(kind, name, table)
 
 
-def _check_options(
-    target: Any, options: Section, path: Callable[[str | None], str], also: tuple[str, ...] = ()
-) -> None:
+def check_options(target: Any, options: Section, path: KeyPath, also: tuple[str, ...] = ()) -> None:
     parameters = inspect.signature(target).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     is_ours = target.__module__.startswith("xilskorch.")
@@ -203,7 +214,7 @@ def _check_options(
                 options[key] = typed(value, parameters[key].annotation)
 
 
-def _import(dotted: str) -> Any:
+def import_class(dotted: str) -> Any:
     module_name, _, name = dotted.rpartition(".")
     if not module_name:
         raise ValueError(f"Write {dotted!r} with its module, such as mine.{dotted} for mine.py beside the spec.")
@@ -223,8 +234,8 @@ _CALLBACKS = _classes(skorch.callbacks) | {"one_cycle": OneCycle}
 
 
 def _class_named(kind: str, name: Any, module: Any) -> Any:
-    return _import(name) if "." in str(name) else look_up(kind, str(name), _classes(module))
+    return import_class(name) if "." in str(name) else look_up(kind, str(name), _classes(module))
 
 
-def _paths(spec: Spec, run: str, section: str, prefix: str = "") -> Callable[[str | None], str]:
+def paths(spec: Spec, run: str, section: str, prefix: str = "") -> KeyPath:
     return lambda key: spec.path_of(run, section, key and prefix + key)

@@ -1,5 +1,6 @@
 """Spec files: where they are, and YAML read the way people mean it."""
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from ..names import canonical, unknown
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the specs inside the package, and a checkout beside it.
 BUNDLED = _PACKAGE / "specs" if (_PACKAGE / "specs").is_dir() else _PACKAGE.parent / "specs"
+
+MOST_BYTES, MOST_VALUES, MOST_DEPTH = 2**17, 100_000, 50
 
 
 class SpecError(ValueError):
@@ -32,6 +35,8 @@ def find_spec(name: str) -> Path:
 
 def read_spec(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The spec's contents, with overrides such as `train.max_epochs=2` applied."""
+    if path.stat().st_size > MOST_BYTES:
+        raise SpecError(f"{path}: A spec may have at most {MOST_BYTES // 1024} KB. Is this the right file?")
     contents = _parse(path.read_bytes(), str(path))
     if not isinstance(contents, dict):
         raise SpecError(f"{path}: A spec is a mapping with at least the keys data and model.")
@@ -64,6 +69,22 @@ def _parse(text: bytes | str, source: str) -> Any:
 
 class _Loader(yaml.SafeLoader):
     """Reads scalars by YAML 1.2, where 1e-3 is a number, 010 is ten and `no` is a word. Refuses repeated keys."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Count each node's values with its aliases written out, before anything is built from it."""
+        event, self.depth = self.peek_event(), self.depth + 1
+        node: Any = super().compose_node(parent, index) if self.depth <= MOST_DEPTH else None
+        self.depth -= 1
+        if node and not isinstance(event, yaml.AliasEvent):
+            children = node.value if isinstance(node, yaml.CollectionNode) else ()
+            parts = (part for child in children for part in (child if isinstance(child, tuple) else [child]))
+            node.size = 1 + sum(part.size for part in parts)
+        if getattr(node, "size", math.inf) > MOST_VALUES:  # an alias inside its own anchor has no size yet
+            problem = f"a spec may hold {MOST_VALUES:,} values, counting each alias in full, in {MOST_DEPTH} levels"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

@@ -1,6 +1,6 @@
 """What a run of a spec leaves behind: a folder of files and a table in the terminal."""
 
-import itertools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ..feedback import is_text
-from ..plot import Page, compare_runs
+from ..classifier import XILClassifier
+from ..plot import Page, Panel, compare_runs
+from ..writing import as_csv, set_aside, write_whole
 from .runner import Outcome
 from .spec import Spec
 
-FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html")
+FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html", "models")
 
 
 class Results:
@@ -25,41 +26,31 @@ class Results:
         self.folder, self.spec = folder, spec
         self.outcomes: list[Outcome] = []
         folder.mkdir(parents=True, exist_ok=True)
-        self.earlier = self._set_aside()
+        self.earlier = set_aside(folder, FILES)
         with (folder / "spec.yaml").open("w", encoding="utf-8") as file:
             yaml.safe_dump(_resolved(spec), file, sort_keys=False, default_flow_style=None, allow_unicode=True)
-
-    def _set_aside(self) -> Path | None:
-        """Move the files of an earlier run into a folder of their own."""
-        existing = [self.folder / name for name in FILES if (self.folder / name).exists()]
-        if not existing:
-            return None
-        target = next(path for n in itertools.count(1) if not (path := self.folder / f"earlier-{n}").exists())
-        target.mkdir()
-        for path in existing:
-            path.rename(target / path.name)
-        return target
 
     @property
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame([outcome.scores for outcome in self.outcomes])
         return frame[[*frame.columns.drop("fit_seconds"), "fit_seconds"]]
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, net: XILClassifier) -> None:
+        (models := self.folder / "models").mkdir(exist_ok=True)
+        name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", outcome.scores["run"])
+        net.save(models / f"{name}-{outcome.scores['seed']}.safetensors")
         self.outcomes.append(outcome)
-        partial = self.folder / "results.csv.part"
-        self.frame.map(_as_text).to_csv(partial, index=False)
-        partial.replace(self.folder / "results.csv")
+        write_whole(self.folder / "results.csv", as_csv(self.frame).encode())
 
     def draw(self) -> list[str]:
         """The pictures of each run's first seed. It returns the names of all files."""
         firsts: dict[str, Outcome] = {}
         for outcome in self.outcomes:
             firsts.setdefault(outcome.scores["run"], outcome)
-        titled = [(f"{run}: {o.scores['test_accuracy']:.1%} on the test set", o) for run, o in firsts.items()]
-        if panels := [(title, o.shown, o.predictions, o.maps) for title, o in titled if not is_text(o.shown.X)]:
+        titled = [(f"{run}: {o.scores['test_accuracy']:.1%} on the test set", o.picture) for run, o in firsts.items()]
+        if panels := [(title, picture) for title, picture in titled if isinstance(picture, Panel)]:
             compare_runs(panels).savefig(self.folder / "explanations.png", dpi=110)
-        if pages := [(title, o.page) for title, o in titled if o.page]:
+        if pages := [(title, picture) for title, picture in titled if isinstance(picture, Page)]:
             Page.of(pages).save(self.folder / "explanations.html")
         return [name for name in FILES if (self.folder / name).exists()]
 
@@ -84,11 +75,6 @@ def _cell(values: pd.Series, percent: bool) -> str:
     if values.isna().all():
         return ""
     return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(values) > 1 else "")
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
 def _resolved(spec: Spec) -> dict[str, Any]:

@@ -1,43 +1,25 @@
 """The keys of a spec, and each run's settings once its overrides are applied."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationError, field_validator
 
-from ..names import unknown
-from .files import SpecError
+from ..strict import Strict, describe
+from .files import BUNDLED, SpecError, read_spec
 
 Section = dict[str, Any]
+_DATA_PATHS = "data_home", "images", "labels", "masks", "boxes", "table", "texts", "test"
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        """Name the nearest key for a wrong one. A key with nothing after it keeps its default."""
-        if not isinstance(given := {} if given is None else given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                raise _UnknownKey(key, unknown("key", key, cls.model_fields))
-        return {key: value for key, value in given.items() if value is not None}
-
-
-class _UnknownKey(ValueError):
-    def __init__(self, key: Any, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
-class Search(_Strict):
+class Search(Strict):
     grid: dict[str, list[Any]]
     cv: int = Field(3, ge=2)
     refit: str = "counterfactual_accuracy"
 
 
-class Run(_Strict):
+class Run(Strict):
     xil: Any = None
     data: Section = {}
     model: Section = {}
@@ -45,7 +27,7 @@ class Run(_Strict):
     search: Search | None = None
 
 
-class Evaluate(_Strict):
+class Evaluate(Strict):
     wr: list[str | Section] = ["input_gradient"]
     rows: PositiveInt = 500
     metrics: list[str] = []
@@ -56,13 +38,14 @@ class Evaluate(_Strict):
         return [given] if isinstance(given, str | dict) else given
 
 
-class Spec(_Strict):
+class Spec(Strict):
     data: Section
     model: Section
     train: Section = {}
     runs: dict[str, Run] = Field({"vanilla": Run(xil=[]), "auto": Run()}, min_length=1)
     evaluate: Evaluate = Evaluate()
     seeds: list[int] = Field([0], min_length=1)
+    feedback: str | Literal[False] | None = None
 
     @field_validator("data", "model", mode="before")
     @classmethod
@@ -81,7 +64,20 @@ class Spec(_Strict):
         try:
             return cls.model_validate(contents)
         except ValidationError as error:
-            raise SpecError("\n".join(map(_describe, error.errors()))) from None
+            raise SpecError("\n".join(map(describe, error.errors()))) from None
+
+    @classmethod
+    def read(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
+        """The spec in a file, with its paths made absolute."""
+        spec, folder = cls.check(read_spec(path, overrides)), path.resolve().parent
+        for part in (spec, *spec.runs.values()):
+            part.data = _absolute(part.data, folder, _DATA_PATHS)  # type: ignore[attr-defined]
+            part.model = _absolute(part.model, folder, if_there=("weights", "pretrained"))  # type: ignore[attr-defined]
+            part.train = _absolute(part.train, folder, if_there=("tokenizer",))  # type: ignore[attr-defined]
+        if spec.feedback is not False:  # a bundled spec's feedback lies in the working directory
+            home = Path.cwd() if folder == BUNDLED.resolve() else folder
+            spec.feedback = str(home / Path(spec.feedback or f"{path.stem}.feedback.jsonl").expanduser())
+        return spec
 
     def settings(self, name: str) -> Run:
         """A run with the spec's sections merged into its own."""
@@ -106,12 +102,19 @@ class Spec(_Strict):
 def _merged(base: Section, own: Section) -> Section:
     """A run that names another data set or model does not inherit the options of the first."""
     replaces = any(key in own and own[key] != base.get(key) for key in ("name", "class", "pretrained"))
-    return own if replaces else base | own
+    is_other_kind = any(key in own and key not in base for key in ("images", "table", "texts"))
+    return own if replaces or is_other_kind else base | own
 
 
-def _describe(error: Any) -> str:
-    cause = error.get("ctx", {}).get("error")
-    path = ".".join(map(str, [*error["loc"], *([cause.key] if isinstance(cause, _UnknownKey) else [])]))
-    if error["type"] == "missing":
-        return f"{path}: This key is required."
-    return f"{path}: {cause or f'''{error['msg']}, but got {error['input']!r}.'''}"
+def _absolute(section: Section, folder: Path, keys: Sequence[str] = (), if_there: Sequence[str] = ()) -> Section:
+    """The keys `if_there` may also hold a name that is no path."""
+
+    def moved(key: str, value: Any) -> Any:
+        if key in keys and isinstance(value, dict):
+            return _absolute(value, folder, keys)
+        if key in (*keys, *if_there) and isinstance(value, str):
+            path = folder / Path(value).expanduser()
+            return str(path) if key in keys or path.exists() else value
+        return value
+
+    return {key: moved(key, value) for key, value in section.items()}

@@ -6,9 +6,10 @@ from .counterfactual import CE, Consistency
 from .neighbourhood import ExpectedGradients, MaskedAdversary, RandR4
 from .objective import Objective
 from .paper import CDEP, HINT, RBR, RRR, RRRG
-from .terms import METHODS, Term, as_method, parse_terms, term_params, with_term_params
+from .terms import AUTO, METHODS, Term, as_method, is_auto, parse_terms, term_params, with_term_params
 
 __all__ = [
+    "AUTO",
     "CDEP",
     "CE",
     "HINT",
@@ -29,6 +30,7 @@ __all__ = [
     "RobustViT",
     "Term",
     "as_method",
+    "is_auto",
     "parse_terms",
     "term_params",
     "with_term_params",

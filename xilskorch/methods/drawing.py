@@ -56,7 +56,7 @@ class Drawing:
         batch = self.weighed(donors.read(np.concatenate(parts)))
         if batch.weights is not None:
             batch.weights[:n_by_weight] = 1
-        return donors.lend(batch) if self.borrows and "masks" in kinds else batch
+        return donors.augment(donors.lend(batch) if self.borrows and "masks" in kinds else batch)
 
     def weighed(self, batch: Batch) -> Batch:
         if self.class_weight is None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..augment import Augment, as_steps, augmented
 from ..learning_rate import is_trained
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..rows import Batch, Rows
@@ -32,9 +33,11 @@ class Objective:
         batch_size: int,
         rng: np.random.Generator,
         class_weight: Tensor | None = None,
+        augment: Any = None,
     ) -> None:
         self.network = network
         self.donors = network.donors(rows, rng)
+        self.donors.augment = self.augment = partial(_augmented, network, as_steps(augment))
         self.drawing = Drawing(self.donors, feedback_batch_size, batch_size, class_weight)
         self.set_terms(xil)
 
@@ -60,7 +63,7 @@ class Objective:
 
     def forward(self, network: Network, batch: Batch) -> tuple[Tensor, Probe | None]:
         """The batch's logits, and a probe of the rows that the terms see, if there are any."""
-        training = network.eager.training
+        training, batch = network.eager.training, self.augment(batch)
         if training and self.size and self.annotated:
             conditions = Conditions(network)
             with conditions.recording():
@@ -119,6 +122,10 @@ class Objective:
         blank: dict[str, Any] = {kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in absent}
         shared: dict[str, Any] = {"create_graph": network.eager.training, "conditions": conditions}
         return Probe(network, replace(batch, **blank), self.needs, donors=self.donors, **shared)
+
+
+def _augmented(network: Network, steps: list[Augment], batch: Batch) -> Batch:
+    return augmented(batch, steps) if network.eager.training else batch
 
 
 def _masks(batch: Batch, kind: str | None) -> Any:

@@ -2,7 +2,7 @@
 
 from .figures import Picture
 from .pages import Page
-from .runs import compare_runs
+from .runs import Panel, compare_runs
 from .showing import show
 
-__all__ = ["Page", "Picture", "compare_runs", "show"]
+__all__ = ["Page", "Panel", "Picture", "compare_runs", "show"]

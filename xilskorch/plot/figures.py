@@ -25,15 +25,23 @@ def strength(values: np.ndarray) -> np.ndarray:
     return values / (np.abs(values).max(initial=0) or 1)
 
 
+def overlaid(image: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A map over an image `(H, W, C)` that is made pale and grey, as RGB bytes."""
+    pale, share = 0.55 + 0.45 * _stretched(image).mean(-1, keepdims=True), 0.85 * np.abs(strength(values))[..., None]
+    colours = np.where(values[..., None] > 0, to_rgb(FOR), to_rgb(AGAINST))
+    return (255 * (share * colours + (1 - share) * pale)).round().astype(np.uint8)
+
+
+def _stretched(image: np.ndarray) -> np.ndarray:
+    return (image - image.min()) / (np.ptp(image) or 1)
+
+
 def draw_image(axes: Axes, image: np.ndarray, values: np.ndarray | None, mask: np.ndarray | None) -> None:
-    """`image` is `(H, W, C)`. Under a map it is pale and grey."""
-    image = (image - image.min()) / (np.ptp(image) or 1)
+    """`image` is `(H, W, C)`."""
     if values is None:
-        axes.imshow(image if image.shape[-1] == 3 else image.mean(-1), cmap="gray")
+        axes.imshow(_stretched(image) if image.shape[-1] == 3 else image.mean(-1), cmap="gray")
     else:
-        axes.imshow(image.mean(-1), cmap="gray", vmin=-1.2, vmax=1)
-        colours = np.where(values[..., None] > 0, to_rgb(FOR), to_rgb(AGAINST))
-        axes.imshow(np.dstack([colours, 0.85 * np.abs(strength(values))]), interpolation="nearest")
+        axes.imshow(overlaid(image, values), interpolation="nearest")
     axes.set(xticks=[], yticks=[])
     if mask is not None:
         outline(axes, mask)

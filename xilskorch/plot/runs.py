@@ -1,41 +1,60 @@
-"""The picture of a spec's runs on images."""
+"""The picture of a spec's runs on images or on a table."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..datasets import Split
-from .figures import outline
+from ..split import Split
+from .figures import MOST_BARS, draw_bars, draw_image, outline
 
-# A title, the rows, the model's predictions for them, and its maps by explainer.
-Panel = tuple[str, Split, np.ndarray, Mapping[str, np.ndarray]]
 _CELL_INCHES = 0.85
 _RIGHT, _WRONG = "#1a7f37", "#cf222e"
 
 
-def compare_runs(panels: Sequence[Panel]) -> Figure:
-    """One block per run: inputs with the prediction, above their maps. Masks are outlined."""
-    _, first, _, first_maps = panels[0]
+class Panel(NamedTuple):
+    """Some rows, a model's predictions for them, and its maps by explainer."""
+
+    rows: Split
+    predictions: np.ndarray
+    maps: Mapping[str, np.ndarray]
+
+
+def compare_runs(panels: Sequence[tuple[str, Panel]]) -> Figure:
+    """One block per run, under its title."""
+    rows, _, maps = panels[0][1]
     across = 3 if len(panels) % 3 == 0 else min(len(panels), 2)
     down = -(-len(panels) // across)
-    width, height = len(first) * _CELL_INCHES + 0.5, (len(first_maps) + 1) * _CELL_INCHES + 0.6
-    figure = Figure(figsize=(across * width, down * height), layout="constrained")
+    width, height = len(rows) * _CELL_INCHES + 0.5, (len(maps) + 1) * _CELL_INCHES + 0.6
+    if rows.X.ndim == 2:
+        width, height = 5, len(maps) * (0.7 + 0.19 * min(rows.X.shape[1], MOST_BARS)) + 0.4
+    figure = Figure(figsize=(across * max(width, 3.5), down * height), layout="constrained")
     blocks = figure.subfigures(down, across, squeeze=False, wspace=0.04).flat
-    for block, (title, rows, predictions, maps) in zip(blocks, panels, strict=False):
+    for block, (title, panel) in zip(blocks, panels, strict=False):
         block.suptitle(title, fontsize=11, fontweight="bold", parse_math=False)
-        grid = block.subplots(len(maps) + 1, len(rows), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
-        for axes, name in zip(grid[:, 0], ["input", *maps], strict=True):
-            axes.set_ylabel(name.replace("_", "\n"), fontsize=8, parse_math=False)
-        for row, column in enumerate(grid.T):
-            correct = predictions[row] == rows.y[row]
-            column[0].set_title(
-                f"says {predictions[row]}", fontsize=9, color=_RIGHT if correct else _WRONG, parse_math=False
-            )
-            column[0].imshow(rows.X[row].mean(0), cmap="gray")
-            for axes, values in zip(column[1:], maps.values(), strict=True):
-                positive = values[row].clip(min=0)
-                axes.imshow(positive, cmap="magma", vmin=0, vmax=positive.max() or 1)
-            for axes in column:
-                outline(axes, rows.masks[row].any(0))
+        (_columns if panel.rows.X.ndim == 2 else _images)(block, *panel)
     return figure
+
+
+def _images(block: Any, rows: Split, predictions: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
+    """Inputs with the prediction, above their maps. Masks are outlined."""
+    grid = block.subplots(len(maps) + 1, len(rows), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for axes, name in zip(grid[:, 0], ["input", *maps], strict=True):
+        axes.set_ylabel(name.replace("_", "\n"), fontsize=8, parse_math=False)
+    for row, column in enumerate(grid.T):
+        colour = _RIGHT if predictions[row] == rows.y[row] else _WRONG
+        column[0].set_title(f"says {predictions[row]}", fontsize=9, color=colour, parse_math=False)
+        draw_image(column[0], rows.X[row].transpose(1, 2, 0), None, None)
+        for axes, values in zip(column[1:], maps.values(), strict=True):
+            positive = values[row].clip(min=0)
+            axes.imshow(positive, cmap="magma", vmin=0, vmax=positive.max() or 1)
+        for axes in column:
+            outline(axes, rows.masks[row].any(0))
+
+
+def _columns(block: Any, rows: Split, predictions: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
+    """The features that count most on average."""
+    for axes, (name, values) in zip(block.subplots(len(maps), squeeze=False).flat, maps.items(), strict=True):
+        draw_bars(axes, [*rows.X.columns], np.abs(values).mean(0), rows.masks.any(0))
+        axes.set_xlabel(f"mean size of {name}", fontsize=8, parse_math=False)

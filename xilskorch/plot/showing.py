@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..carrier import WithMasks
 from ..explainers import with_map
-from ..feedback import WithMasks, to_array
+from ..feedback import to_array
 from ..inspection import Subject, by_name, examining
 from ..probe import Layout
 from ..refill import masks_of

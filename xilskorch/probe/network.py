@@ -15,6 +15,7 @@ from ..feedback import KINDS, as_weights
 from ..padding import Padding
 from ..refill import Donors
 from ..rows import Batch, Rows, as_rows
+from ..table_refill import TableDonors
 from ..token_refill import TokenDonors
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
@@ -116,7 +117,7 @@ class Network:
     def donors(self, rows: Rows, rng: np.random.Generator) -> Donors:
         if self.traits.padding and self.traits.takes_ids:
             return TokenDonors(rows, self.prepare, rng, self.traits.padding)
-        return Donors(rows, self.prepare, rng)
+        return (TableDonors if len(rows.shape) == 2 else Donors)(rows, self.prepare, rng)
 
     def __call__(
         self, batch: Batch, *, eager: bool = True, watchers: Iterable[AbstractContextManager[Any]] | None = None

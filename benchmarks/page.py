@@ -1,0 +1,84 @@
+"""Follows the tutorial in Chromium, and times how long the next row takes to appear with its explanation."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import expect, sync_playwright
+
+from xilskorch import load_data
+
+# From the key press to the first frame that shows another row and the model's answer.
+TIME_NEXT = """() => new Promise((resolve) => {
+  const text = (id) => document.getElementById(id).textContent, name = text("name"), start = performance.now();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true }));
+  const look = () => text("name") !== name && text("answer").includes("says")
+    ? resolve(performance.now() - start) : requestAnimationFrame(look);
+  requestAnimationFrame(look);
+})"""
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--screenshots", type=Path, help="a folder for the tutorial's pictures")
+parser.add_argument("--spec", type=Path, help="time this spec's page instead")
+options = parser.parse_args()
+expect.set_options(timeout=900_000)
+
+
+def screenshot(page, name):
+    if options.screenshots:
+        page.screenshot(path=options.screenshots / f"{name}.jpg", quality=80)
+
+
+def follow_tutorial(page, train):
+    for number in range(10):
+        bottom = train.X[train.names.tolist().index(page.inner_text("#name"))][:, -8:].std(0)
+        left, box = (
+            0.05 if bottom[:, :24].sum() > bottom[:, 24:].sum() else 0.58,
+            page.locator(".picture").first.bounding_box(),
+        )
+        page.mouse.move(box["x"] + left * box["width"], y := box["y"] + 0.905 * box["height"])
+        page.mouse.down()
+        page.mouse.move(box["x"] + (left + 0.37) * box["width"], y, steps=5)
+        page.mouse.up()
+        expect(page.locator("#model")).to_contain_text(f"{number + 1} row")
+        if number == 3:
+            screenshot(page, "marking")
+        page.evaluate(TIME_NEXT)
+    page.keyboard.press("v")
+    expect(page.locator("#gallery .picture")).to_have_count(18)
+    screenshot(page, "before-and-after")
+    print(page.inner_text("#scores").replace("\n\n", " "))
+    page.click("#go-on")
+
+
+def time_rows(page, title):
+    """A person looks at each row for half a second at least."""
+    times = [page.wait_for_timeout(500) or page.evaluate(TIME_NEXT) for _ in range(30)]
+    print(f"next row, {title}: median {np.median(times):.0f} ms, worst {max(times):.0f} ms")
+
+
+with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    if not (spec := options.spec):
+        subprocess.run(
+            [sys.executable, Path(__file__).parent.parent / "examples/surface_photos.py", folder], check=True
+        )
+        spec = Path(folder, "surfaces.yaml")
+    command = [sys.executable, "-m", "xilskorch", "annotate", spec.absolute(), "--no-browser"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1280, "height": 640})
+            page.goto(next(line.split()[1] for line in server.stdout if line.startswith("Open ")))
+            expect(page.locator("#answer")).to_contain_text("says")
+            if not options.spec:
+                follow_tutorial(page, load_data(spec)[0])
+            time_rows(page, "idle")
+            page.fill("#epochs", "10000")
+            page.click("#revise")
+            time_rows(page, "while revising")
+        finally:
+            server.kill()

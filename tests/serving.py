@@ -1,0 +1,36 @@
+"""`xilskorch annotate` in a process of its own."""
+
+import subprocess
+import sys
+import time
+
+import httpx
+
+
+class Server:
+    def __init__(self, spec, *options):
+        command = [sys.executable, "-m", "xilskorch", "annotate", str(spec), "--no-browser", *options]
+        self.process = subprocess.Popen(command, cwd=spec.parent, stdout=subprocess.PIPE, text=True)
+        self.address = next(line.split()[1] for line in self.process.stdout if line.startswith("Open "))
+        url = httpx.URL(self.address)
+        self.port, headers = url.port, {"x-token": url.params["token"]}
+        self.api = httpx.Client(
+            base_url=f"http://127.0.0.1:{url.port}/api/", headers=headers, trust_env=False, timeout=60
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.communicate()
+        self.api.close()
+
+
+def settled(api):
+    """The state once no job is running."""
+    deadline = time.monotonic() + 200
+    while (state := api.get("state").json())["job"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return state

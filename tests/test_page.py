@@ -1,0 +1,182 @@
+"""The page in Chromium."""
+
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from folders import patients, reviews, write_spec
+from playwright.sync_api import expect, sync_playwright
+from serving import Server
+
+from xilskorch import Feedback, XILClassifier, load_data
+
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=40_000)
+
+
+@pytest.fixture
+def visit():
+    """Opens a tab. No tab may have an error or a dialog, or ask anything of another address."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("install Chromium")
+    with sync_playwright() as playwright:
+        context = playwright.chromium.launch(executable_path=chromium).new_context(
+            viewport={"width": 1280, "height": 720}
+        )
+        faults = []
+
+        def visit(server):
+            page, own = context.new_page(), ("data:", f"http://127.0.0.1:{server.port}/")
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+            page.on("dialog", lambda dialog: faults.append(dialog.message))
+            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+            page.goto(server.address)
+            expect(page.locator("#answer")).to_contain_text("the model says")
+            return page
+
+        yield visit
+        assert faults == []
+
+
+def paint(page, *points):
+    """A stroke through points that are given as shares of the picture's sides."""
+    box = page.locator("#stage .picture").first.bounding_box()
+    for number, (x, y) in enumerate(points):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        if not number:
+            page.mouse.down()
+    page.mouse.up()
+    saved(page)
+
+
+def saved(page):
+    expect(page.locator("#saved")).to_have_text("✓ Saved")
+
+
+def press(page, key):
+    page.keyboard.press(key)
+    saved(page)
+
+
+def next_row(page):
+    name = page.inner_text("#name")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#name")).not_to_have_text(name)
+
+
+def revise(page):
+    """Each score before and after."""
+    page.click("#revise")
+    expect(page.locator("#gallery figure").nth(2)).to_be_visible()
+    texts = {
+        card.get_attribute("id"): card.locator(".change").inner_text() for card in page.locator("#scores > div").all()
+    }
+    return {name: [float(part.strip(" %")) for part in text.split("→")] for name, text in texts.items()}
+
+
+def test_ten_painted_masks_remove_a_stamps_shortcut(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parent.parent / "examples/surface_photos.py"))
+    train, test = load_data(spec := tmp_path / "surfaces.yaml")
+    with Server(spec) as server:
+        page = visit(server)
+        for number in range(10):
+            bottom = train.X[train.names.tolist().index(page.inner_text("#name"))][:, -8:]
+            left = 0.03 if bottom[..., :24].std(0).sum() > bottom[..., 24:].std(0).sum() else 0.56
+            page.keyboard.press("br"[number % 2])
+            paint(page, *([(left, 0.83), (left + 0.41, 0.98)] if number % 2 else [(left, 0.91), (left + 0.41, 0.91)]))
+            next_row(page)
+        expect(page.locator("#model")).to_contain_text("10 rows marked")
+        scores = revise(page)
+        assert scores["accuracy"][0] < 50 < 80 < scores["accuracy"][1]
+        assert scores["reliance"][0] > 30 > 10 > scores["reliance"][1]
+        net = XILClassifier.load(tmp_path / page.inner_text("#path"))
+        assert 100 * net.score(test.X, test.y) == pytest.approx(scores["accuracy"][1], abs=0.06)
+        page.click("#roll-back")
+        expect(page.locator("#model")).to_contain_text(f"model 0 · {scores['accuracy'][0]:.1f}%")
+
+        def own():
+            train = load_data(spec)[0]
+            return np.argwhere(train.masks[train.names.tolist().index(page.inner_text("#name"))][0]).tolist()
+
+        paint(page, (0.01, 0.26), (0.05, 0.26))
+        assert own() == [[12, 0], [12, 1], [12, 2]]
+        page.keyboard.press("e")
+        paint(page, (0.03, 0.1), (0.03, 0.5))
+        assert own() == [[12, 0], [12, 2]]
+        press(page, "Control+z")
+        press(page, "a")
+        next_row(page)
+        assert own() == [[12, 0], [12, 1], [12, 2]]
+
+
+def test_clicked_words_in_two_tabs(tmp_path, visit):
+    reviews(tmp_path)
+    table = pd.read_csv(tmp_path / "reviews.tsv", sep="\t")
+    table.assign(Text="😀 York " + table.Text + MARKUP).replace("pos", MARKUP).to_csv(
+        tmp_path / "reviews.tsv", sep="\t", index=False
+    )
+    spec = write_spec(tmp_path, {"texts": "reviews.tsv"}, model={"pretrained": "tiny"}, train={"max_epochs": 1})
+
+    def marked(kind="masks"):
+        train = load_data(spec)[0]
+        spans = getattr(getattr(train, kind), "entries", [])
+        return [text[slice(*span)] for text, own in zip(train.X, spans, strict=False) for span in own]
+
+    with Server(spec) as server:
+        page, other = visit(server), visit(server)
+        assert page.inner_text("#stage").endswith(MARKUP)
+        page.locator("#stage span").nth(1).click()
+        saved(page)
+        assert marked() == ["York"]
+        expect(other.locator("#model")).to_contain_text("1 row marked")
+        other.select_option("#strategy", "marked")
+        expect(other.locator("#stage .wrong")).to_have_text("York")
+        other.keyboard.press("2")
+        other.locator("#stage span").first.click()
+        saved(other)
+        page.locator("#stage span").last.click()  # this tab has not seen the other's mark
+        saved(page)
+        assert (marked(), marked("reward_masks")) == (["York", ">"], ["😀"])
+        expect(page.locator("#stage .right-reason")).to_have_text("😀")
+        press(page, "z")
+        press(page, "a")
+        assert ({*marked()}, len(marked()) > 150) == ({"York", "york"}, True)
+        page.locator("#chips button", has_text="😀").click()
+        saved(page)
+        assert marked("reward_masks") == []
+        revise(page)
+        assert "marked test rows" in page.inner_text("#scores")
+        assert page.locator("img").count() == 0
+
+
+def test_ticked_columns_and_a_server_that_dies(tmp_path, visit):
+    patients().rename(columns={"smoker": MARKUP}).to_csv(tmp_path / "t.csv", index=False)
+    spec = write_spec(
+        tmp_path, {"table": "t.csv", "label": "diagnosis", "groups": "patient"}, train={"lr": 0.01, "max_epochs": 20}
+    )
+    with Server(spec) as server:
+        page = visit(server)
+        assert page.locator("#stage td:first-child").all_inner_texts() == ["marker", "weight", "hospital", MARKUP]
+        page.get_by_label("hospital must not matter").check()
+        press(page, "a")
+        next_row(page)
+        expect(page.get_by_label("hospital must not matter")).to_be_checked()
+        page.keyboard.press("x")
+        expect(page.locator("#explainer")).to_have_value("input_x_gradient")
+        before, after = revise(page)["reliance"]
+        assert before > 20 > 5 > after
+        page.click("#go-on")
+        page.get_by_label("marker should matter").check()
+        saved(page)
+        server.process.kill()
+        server.process.wait()
+        page.get_by_label("weight must not matter").check()
+        expect(page.locator("#saved")).to_have_text("Not saved")
+    entries = Feedback(tmp_path / "spec.feedback.jsonl").entries.values()
+    assert [(entry.masks, entry.reward_masks) for entry in entries] == [(["hospital"], []), ([], ["marker"])]

@@ -1,0 +1,147 @@
+"""A row as the page shows it: units that can be marked, which are pixels, columns or words."""
+
+import base64
+import io
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from ..feedback import is_text
+from ..files import Photos
+from ..files.photos import frames_of, opened, pixels
+from ..interaction.forms import covered, runs
+from ..interaction.ledger import Marks
+from ..marks import pieces_of
+from ..split import Split
+
+_MOST_SIDE, _MOST_LOSSLESS = 800, 256  # of a picture
+
+
+class View(ABC):
+    kind: str
+
+    def __init__(self, rows: Split) -> None:
+        self.rows = rows
+
+    @abstractmethod
+    def content(self, row: int) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def size(self, row: int) -> int:
+        """The number of units."""
+
+    @abstractmethod
+    def marked(self, row: int, flags: np.ndarray) -> np.ndarray:
+        """Which units a mask touches."""
+
+    @abstractmethod
+    def weights(self, row: int, explanation: Any) -> np.ndarray:
+        """A row's map, as one number for each unit."""
+
+    @abstractmethod
+    def marks(self, row: int, units: np.ndarray, for_all: bool) -> Marks:
+        """Flagged units as an entry of the feedback file has them."""
+
+
+class Pictures(View):
+    """The photo is shown as it is. Marks and maps have the model's resolution."""
+
+    kind = "images"
+
+    def content(self, row: int) -> dict[str, Any]:
+        X = self.rows.X
+        if isinstance(X, Photos):
+            height, width = frames_of([path := X.paths[X.index[row]]])[0].size
+            zoom = min(1, _MOST_SIDE / max(height, width))
+            with opened(path) as file:
+                values = pixels(file, (math.ceil(height * zoom), math.ceil(width * zoom)))
+        else:
+            values = X[row].transpose(1, 2, 0)
+        if values.dtype != np.uint8:  # 16-bit files often use a small part of their range
+            values = (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
+        image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+        image.save(buffer := io.BytesIO(), kind := "png" if max(image.size) <= _MOST_LOSSLESS else "jpeg", quality=90)
+        address = f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return {"picture": address, "aspect": image.width / image.height, "height": X.shape[2], "width": X.shape[3]}
+
+    def size(self, row: int) -> int:
+        return math.prod(self.rows.X.shape[2:])
+
+    def marked(self, row: int, flags: np.ndarray) -> np.ndarray:
+        return np.ravel(flags.any(0))
+
+    def weights(self, row: int, explanation: Any) -> np.ndarray:
+        return explanation.ravel()
+
+    def marks(self, row: int, units: np.ndarray, for_all: bool) -> Marks:
+        return runs(units)
+
+
+class Cells(View):
+    """The file's columns, not the features that they became."""
+
+    kind = "table"
+
+    def __init__(self, rows: Split) -> None:
+        super().__init__(rows)
+        self.unit_of, self.columns = pd.factorize(pd.Series(rows.X.attrs["sources"]))
+
+    def content(self, row: int) -> dict[str, Any]:
+        cells = self.rows.cells.iloc[row][self.columns]
+        values = [cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.10g}" for cell in cells]
+        return {"columns": [*self.columns], "values": values}
+
+    def size(self, row: int) -> int:
+        return len(self.columns)
+
+    def marked(self, row: int, flags: np.ndarray) -> np.ndarray:
+        return self.weights(row, flags) > 0
+
+    def weights(self, row: int, explanation: Any) -> np.ndarray:
+        return np.bincount(self.unit_of, explanation)
+
+    def marks(self, row: int, units: np.ndarray, for_all: bool) -> Marks:
+        return [*self.columns[units]]
+
+
+class Prose(View):
+    kind = "texts"
+
+    def content(self, row: int) -> dict[str, Any]:
+        """Each word with the space before it."""
+        text, spans = self.rows.X[row], self._spans(row)
+        gaps = [text[end:start] for (start, _), (_, end) in zip(spans, [(0, 0), *spans], strict=False)]
+        return {"words": [text[start:end] for start, end in spans], "gaps": gaps}
+
+    def size(self, row: int) -> int:
+        return len(self._spans(row))
+
+    def marked(self, row: int, flags: np.ndarray) -> np.ndarray:
+        return self._sums(row, flags) > 0
+
+    def weights(self, row: int, explanation: Any) -> np.ndarray:
+        """The tokenizer may cut words elsewhere, so each weight is spread over its word's characters."""
+        text, end = self.rows.X[row], 0
+        characters = np.zeros(len(text))
+        for word, weight in explanation.items():
+            if word and (start := text.find(word, end)) >= 0:
+                characters[start : (end := start + len(word))] = weight / len(word)
+        return self._sums(row, characters)
+
+    def marks(self, row: int, units: np.ndarray, for_all: bool) -> Marks:
+        text, spans = self.rows.X[row], [span for span, flag in zip(self._spans(row), units, strict=True) if flag]
+        return [text[start:end].lower() for start, end in spans] if for_all else runs(covered(spans, len(text)))
+
+    def _spans(self, row: int) -> list[tuple[int, int]]:
+        return pieces_of(self.rows.X[row])
+
+    def _sums(self, row: int, characters: np.ndarray) -> np.ndarray:
+        return np.array([characters[start:end].sum() for start, end in self._spans(row)], float)
+
+
+def view_of(rows: Split) -> View:
+    return Prose(rows) if is_text(rows.X) else Pictures(rows) if rows.cells is None else Cells(rows)

@@ -1,0 +1,144 @@
+"""A spec's `data`, with its feedback."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..datasets import DATASETS
+from ..extras import import_transformers
+from ..feedback import is_text
+from ..files import SOURCES, Collection, ImageSteps, TextSteps
+from ..interaction import Feedback, Marking
+from ..interaction.ledger import ALL
+from ..names import unknown
+from ..split import Split
+from ..storage import is_saved_model, saved_preprocessing
+from ..strict import BadKey, describe
+from .build import KeyPath, at, check_options, choose, paths
+from .files import SpecError, find_spec
+from .spec import Section, Spec
+
+Splits = tuple[Split, Split]
+_GIVEN_STEPS = {"size", "channels", "mean", "std"}
+
+
+def load_data(spec: str | os.PathLike[str], seed: int | None = None, run: str | None = None) -> Splits:
+    """The `(train, test)` that `xilskorch run` uses, with the spec's masks and feedback.
+
+    By default they are those of the spec's first seed and run. Each has `X`, `y`, `masks` and `reward_masks`.
+    """
+    checked = Spec.read(find_spec(os.fspath(spec)))
+    if run is not None and run not in checked.runs:
+        raise SpecError(unknown("run", run, checked.runs))
+    return Data(checked).with_feedback(run or next(iter(checked.runs)), checked.seeds[0] if seed is None else seed)
+
+
+class Data:
+    """Files are read once for all seeds."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.collections = spec, dict[str, Collection]()
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        with at("feedback"):
+            return Feedback(self.spec.feedback or None)
+
+    def splits(self, run: str, seed: int, test_keys: list[str] | None = None, steps: Any = None) -> Splits:
+        """`test_keys` and `steps` repeat an earlier split of files."""
+        options, path = dict(self.spec.settings(run).data), paths(self.spec, run, "data")
+        if kinds := [kind for kind in SOURCES if kind in options]:
+            return self._from_files(kinds[0], options, run, seed, test_keys, steps)
+        if options and "name" not in options:
+            raise SpecError(f"{path(key := next(iter(options)))}: {unknown('key', key, ['name', *SOURCES])}")
+        load = choose("data set", options, DATASETS, path)
+        check_options(load, options, path)
+        with at(path(None)):
+            return _bundled(load, tuple(({"random_state": seed} | options).items()))
+
+    def with_feedback(self, run: str, seed: int) -> Splits:
+        parts = self.splits(run, seed)
+        if not self.feedback:
+            return parts
+        with at("feedback"):
+            markings = [Marking(self.feedback, part.X) for part in parts]
+            warn_of_strays(self.feedback, markings)
+            train, test = map(marked, parts, markings)
+        return train, test
+
+    def _from_files(self, kind: str, options: Section, run: str, seed: int, test_keys: Any, steps: Any) -> Splits:
+        path, model = paths(self.spec, run, "data"), self.spec.settings(run).model
+        if steps is None and not _GIVEN_STEPS & options.keys() and isinstance(weights := model.get("weights"), str):
+            with at(paths(self.spec, run, "model")("weights")):
+                steps = saved_preprocessing(Path(weights)) if is_saved_model(Path(weights)) else None
+        if steps and steps.kind != kind:
+            raise SpecError(f"{path(kind)}: The model was trained on {steps.kind}, not on {kind}.")
+        if kind == "images" and (steps or "pretrained" in model):
+            options = ({"size": [*steps.size]} if steps else _expected_by(str(model["pretrained"]))) | options
+        try:
+            if (key := repr(options)) not in self.collections:
+                self.collections = {key: SOURCES[kind].model_validate(options).read()}
+            return self.collections[key].splits(seed, self.feedback.entries.keys(), test_keys, steps)
+        except ValidationError as error:
+            raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None
+        except BadKey as error:
+            raise SpecError(_at_key(path, error.key, str(error))) from None
+
+
+def marked(part: Split, marking: Marking) -> Split:
+    masks, reward_masks = marking.over(part.masks, part.reward_masks)
+    return replace(part, masks=masks, reward_masks=reward_masks)
+
+
+def preprocessing_of(train: Split) -> Any:
+    """Bundled data has none of its own, but `predict` can give files its form."""
+    if train.preprocessing or is_text(train.X):
+        return train.preprocessing or TextSteps()
+    return ImageSteps(size=train.X.shape[2:], channels=1, mean=[0], std=[1 / 255])
+
+
+def warn_of_strays(feedback: Feedback, markings: list[Marking]) -> None:
+    keys = {ALL}.union(*(marking.keys for marking in markings))
+    strays = [entry.name or key for key, entry in feedback.entries.items() if key not in keys]
+    if columns := {source.casefold() for source in getattr(markings[0].form, "sources", ())}:
+        names = {name for entry in feedback.entries.values() for name in (*entry.masks, *entry.reward_masks)}
+        strays += sorted(f"the column {name}" for name in names if str(name).casefold() not in columns)
+    if strays:
+        warnings.warn(
+            f"{len(strays)} annotations in {feedback.path} belong to nothing in the data, such as that of "
+            f"{strays[0]}, which was removed or changed. They stay in the file.",
+            stacklevel=2,
+        )
+
+
+@lru_cache(maxsize=2)
+def _bundled(load: Callable[..., Splits], options: tuple[tuple[str, Any], ...]) -> Splits:
+    return load(**dict(options))
+
+
+def _expected_by(name: str) -> Section:
+    """How a Hugging Face model's images were scaled. A folder may not say."""
+    with at("model.pretrained"):
+        transformers = import_transformers()
+        config = transformers.AutoConfig.from_pretrained(name)
+    expected = {"channels": getattr(config, "num_channels", 3), "size": getattr(config, "image_size", None)}
+    try:
+        own = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    except OSError:
+        return expected
+    size = own.get("crop_size") or own.get("size")
+    size = (
+        [size.get(side, size.get("shortest_edge")) for side in ("height", "width")] if isinstance(size, dict) else size
+    )
+    return expected | {"size": size or expected["size"], "mean": own.get("image_mean"), "std": own.get("image_std")}
+
+
+def _at_key(path: KeyPath, key: str, message: str) -> str:
+    first, dot, rest = key.partition(".")
+    return f"{path(first or None)}{dot}{rest}: {message}"

@@ -1,0 +1,110 @@
+"""A saved model on users' files."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from ..carrier import take
+from ..classifier import XILClassifier
+from ..explainers import with_map
+from ..feedback import is_text
+from ..files import Photos, TableSteps, TextSteps
+from ..files.preprocessing import Number
+from ..inspection import by_name
+from ..plot import Page
+from ..plot.figures import overlaid
+from ..plot.pages import highlighted
+from ..rows import chunks
+from ..writing import as_csv, set_aside, write_whole
+from .build import import_class, importing_from
+
+_FILES = "predictions.csv", "explanations"
+_SIDE = 256  # of a picture, at least
+
+
+class Predictions:
+    """Everything is read and checked when this is made, before any file is written."""
+
+    def __init__(self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str]) -> None:
+        with importing_from(Path.cwd()):
+            self.net = XILClassifier.load(model, import_class(module) if module else None, verbose=0)
+        self.X, self.names = _read(self.net, files)
+        self.explainers = by_name([*map(with_map, explainers)]) if explainers else {}
+        if self.explainers:
+            self.net.explain(self.X[:1], self.explainers)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        probabilities, classes = self.net.predict_proba(self.X), self.net.classes_
+        columns = {
+            f"p_{label}": column.astype(float).round(6) for label, column in zip(classes, probabilities.T, strict=True)
+        }
+        return pd.DataFrame({"name": self.names, "prediction": classes[probabilities.argmax(1)], **columns})
+
+    def write(self, folder: Path) -> tuple[list[str], Path | None]:
+        """The names of the files, and the folder to which earlier ones were moved."""
+        contents = as_csv(self.frame).encode()
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = set_aside(folder, _FILES)
+        write_whole(folder / _FILES[0], contents)
+        if self.explainers:
+            (folder / _FILES[1]).mkdir()
+            write = self._words if is_text(self.X) else self._columns if hasattr(self.X, "columns") else self._arrays
+            write(folder / _FILES[1])
+        return [*_FILES[: 1 + bool(self.explainers)]], earlier
+
+    def _words(self, folder: Path) -> None:
+        found = self.net.explain(self.X, self.explainers)
+        for name, texts in found.items():
+            words = pd.concat(texts, keys=self.names, names=["name", "word"]).rename("weight").reset_index()
+            write_whole(folder / f"{name}.csv", as_csv(words).encode())
+        pages = (
+            highlighted(own[0].index, dict(zip(found, map(np.asarray, own), strict=True)), np.zeros(len(own[0]), bool))
+            for own in zip(*found.values(), strict=True)
+        )
+        titles = (f"{name}: {label}" for name, label in zip(self.names, self.frame.prediction, strict=True))
+        Page.of(zip(titles, pages, strict=True)).save(folder / "words.html")
+
+    def _columns(self, folder: Path) -> None:
+        """One weight for each column of the file, summed over its features."""
+        for name, maps in self.net.explain(self.X, self.explainers).items():
+            weights = (
+                pd.DataFrame(maps.T, self.X.columns, dtype=float).groupby(self.X.attrs["sources"], sort=False).sum().T
+            )
+            weights.insert(0, "name", self.names, allow_duplicates=True)
+            write_whole(folder / f"{name}.csv", as_csv(weights).encode())
+
+    def _arrays(self, folder: Path) -> None:
+        """The maps of all rows, and for photos a picture of each."""
+        arrays, size = dict[str, np.ndarray](), len(self.names)
+        for rows in chunks(np.arange(size), 256):
+            for name, maps in self.net.explain(X := take(self.X, rows), self.explainers).items():
+                if name not in arrays:
+                    path, shape = folder / f"{name}.npy", (size, *maps.shape[1:])
+                    arrays[name] = np.lib.format.open_memmap(path, "w+", maps.dtype, shape)
+                arrays[name][rows] = maps
+                for place, row in enumerate(rows if isinstance(X, Photos) else ()):
+                    picture = Image.fromarray(overlaid(X[place].transpose(1, 2, 0), maps[place]))
+                    zoom = -(-_SIDE // max(picture.size))
+                    picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
+                    picture.save(folder / f"{row:0{len(str(size))}}-{Path(self.names[row]).stem[:100]}-{name}.png")
+
+
+def _read(net: XILClassifier, files: Sequence[str]) -> tuple[Any, list[str]]:
+    """A model that was saved from Python has no preprocessing, and takes texts, named numbers or arrays as they are."""
+    if all(Path(file).suffix == ".npy" for file in files):
+        arrays = [np.load(file) for file in files]
+        names = [f"{file}:{row}" for file, array in zip(files, arrays, strict=True) for row in range(len(array))]
+        return np.concatenate(arrays), names
+    steps = net.preprocessing_ or (TextSteps() if net.tokenizer else None)
+    if steps is None and hasattr(net, "feature_names_in_"):
+        as_they_are: dict[str, Any] = {"fill": None, "mean": 0, "std": 1, "flags_empty": False}
+        steps = TableSteps(columns=[Number(name=name, **as_they_are) for name in net.feature_names_in_])
+    if steps is None:
+        raise ValueError("This model was saved without preprocessing, so it takes only .npy files that hold its X.")
+    return steps.read(files)

@@ -1,0 +1,134 @@
+"""What the three kinds of files share: their options, and the way from their rows to two splits."""
+
+from abc import abstractmethod
+from collections.abc import Collection as Keys
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
+
+from ..lazy import SparseMasks
+from ..marks import Words
+from ..split import Split
+from ..strict import BadKey, Strict, blaming
+from .holdout import held_out
+from .tables import Column, LetterCase, Table
+
+AsList = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+Numbers = Annotated[list[float], AsList]
+_LABELS = "label", "class", "class label", "labels", "target", "y"
+
+
+class Source(Strict):
+    """A spec's `data`. The first of `paths` is the key that selects this kind."""
+
+    paths: ClassVar[tuple[str, ...]]
+
+    label: Column | None = None
+    groups: Column | None = None
+    test: float | str | dict[str, Any] = 0.25
+    header: bool | None = None
+    letter_case: LetterCase = None
+
+    @abstractmethod
+    def rows(self, like: Split | None = None) -> Split:
+        """The rows before preprocessing. Test rows are read `like` the training rows."""
+
+    @abstractmethod
+    def keys(self, rows: Split) -> np.ndarray: ...
+
+    @abstractmethod
+    def fit(self, train: Split) -> Any:
+        """The preprocessing."""
+
+    def finish(self, rows: Split, steps: Any) -> Split:
+        return replace(rows, X=steps.apply(rows.X), preprocessing=steps)
+
+    def ties(self, rows: Split) -> list[np.ndarray]:
+        """Copies of a row stay on one side of a split, as do the rows of a group."""
+        return [self.keys(rows), *([] if rows.groups is None else [rows.groups])]
+
+    def for_test(self) -> Self:
+        given = self.test if isinstance(self.test, dict) else {self.paths[0]: self.test}
+        if self.paths[0] not in given:
+            raise BadKey("test", f"Name the test rows' files under {self.paths[0]}.")
+        shared = self.model_dump(exclude={"test", *(self.paths if isinstance(self.test, dict) else ())})
+        return self.model_validate(shared | given)
+
+    def read(self) -> "Collection":
+        if isinstance(self.test, float) and not 0 < self.test < 1:
+            raise BadKey("test", f"Give a share between 0 and 1, or the test rows' files, not {self.test:g}.")
+        rows = self.rows()
+        if len(classes := pd.unique(rows.y)) < 2 or len(classes) > max(len(rows) / 2, 20):
+            raise BadKey("label", f"There are {len(classes)} different labels in {len(rows)} rows. Check the labels.")
+        if isinstance(self.test, float):
+            return Collection(self, rows, None)
+        try:
+            test = self.for_test().rows(like=rows)
+        except BadKey as error:
+            raise BadKey("test", str(error)) from error
+        if test.y.dtype != rows.y.dtype:
+            test = replace(test, y=test.y.astype(str).astype(object))
+        usual = {str(label).casefold(): label for label in classes} | {str(label): label for label in classes}
+        if strays := [label for label in pd.unique(test.y) if str(label).casefold() not in usual]:
+            raise BadKey("test", f"The test rows have the label {strays[0]!r}, which no training row has.")
+        y = np.array([usual.get(str(label), usual[str(label).casefold()]) for label in test.y], rows.y.dtype)
+        if rows.groups is not None and (both := {*rows.groups} & {*test.groups}):
+            raise BadKey("test", f"The group {min(both)!r} has training and test rows. Move it to one side.")
+        return Collection(self, rows, replace(test, y=y))
+
+    def labels_of(self, table: Table, taken: Keys[str | None]) -> tuple[str, np.ndarray]:
+        """The label's column and its values. By default it has a usual name, or is the only one not `taken`."""
+        free = [name for name in table.columns if name not in taken and not name.startswith("Unnamed: ")]
+        with blaming("label"):
+            name = table.find(*_LABELS) if self.label is None else table.column(self.label)
+            if not name and len(free) != 1:
+                raise ValueError(f"Name the column of {table.path} that holds the labels: {', '.join(free[:40])}.")
+            return name or free[0], table.labels(name or free[0], self.letter_case)
+
+    def groups_of(self, table: Table) -> tuple[str | None, np.ndarray | None]:
+        if self.groups is None:
+            return None, None
+        with blaming("groups"):
+            groups = table.words(name := table.column(self.groups)).str.casefold()
+            table.refuse(name, groups == "", "names no group. Fill it in.")
+        return name, groups.to_numpy(object)
+
+
+@dataclass
+class Collection:
+    """The rows of a source, read once for all seeds."""
+
+    source: Source
+    rows: Split
+    test: Split | None
+
+    def splits(
+        self, seed: int, annotated: Keys[str] = (), test_keys: Keys[str] | None = None, steps: Any = None
+    ) -> tuple[Split, Split]:
+        """`annotated` are the keys of rows with feedback. `test_keys` and `steps` are those of an earlier split."""
+        train, test = self.rows, self.test
+        if test is None:
+            is_test = self._held_out(seed, annotated) if test_keys is None else self._has(test_keys)
+            order = np.random.default_rng(seed).permutation(len(train))
+            train, test = train[order[~is_test[order]]], train[order[is_test[order]]]
+        steps = steps or self.source.fit(train)
+        return self.source.finish(train, steps), self.source.finish(test, steps)
+
+    def _held_out(self, seed: int, annotated: Keys[str]) -> np.ndarray:
+        marked = self._has(annotated)
+        if isinstance(self.rows.masks, SparseMasks | Words):  # a table's mask is the same in all rows
+            marked[self.rows.marked] = True
+        with blaming("test"):
+            return held_out(self.rows.y, marked, self.source.ties(self.rows), float(self.source.test), seed)  # type: ignore[arg-type]
+
+    def _has(self, keys: Keys[str]) -> np.ndarray:
+        return pd.Index(self.source.keys(self.rows)).isin(keys)
+
+
+def per_feature(key: str, values: list[float], count: int, things: str) -> list[float]:
+    if len(values) not in (1, count) or (key == "std" and min(values) <= 0):
+        raise BadKey(key, f"Give one {'positive ' * (key == 'std')}number, or one for each of the {count} {things}.")
+    return values * (count // len(values))

@@ -1,0 +1,107 @@
+"""The feedback file: JSON lines that are only ever added, so that a crash cannot damage the earlier ones."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
+
+VERSION = 1
+ALL = "all"  # the key of the marks for every row
+_HEADER = {"format": "xilskorch-feedback", "version": VERSION}
+
+# Names of columns or words, and runs [start, end) of characters or of flattened positions.
+Marks = list[tuple[NonNegativeInt, NonNegativeInt] | Annotated[str, StringConstraints(pattern=r"\S")]]
+
+
+class Entry(BaseModel):
+    """All marks on the row whose key is `row`. Runs of positions lie in an array of `shape`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    row: str
+    name: str | None = None
+    shape: tuple[PositiveInt, ...] | None = None
+    masks: Marks = []
+    reward_masks: Marks = []
+
+
+class Ledger:
+    """The marks in a feedback file, which is made with the first of them. Without a path they stay in memory.
+
+    Attributes
+    ----------
+    entries : dict
+        The latest entry for each row that has marks, by its key.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = None if path is None else Path(path)
+        self.entries: dict[str, Entry] = {}
+        if self.path and self.path.exists():
+            self._note(self._read(_without_torn_line(self.path.read_bytes())))
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def put(self, *entries: Entry) -> None:
+        """Replace the marks of some rows. They are on the disk when this returns."""
+        if self.path:
+            lines = [entry.model_dump_json(exclude_defaults=True) for entry in entries]
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                file.write(f"{_start_of_line(file)}{chr(10).join(lines)}\n".encode())
+                file.flush()
+                os.fsync(file.fileno())
+        self._note([*entries])
+
+    def _note(self, entries: list[Entry]) -> None:
+        """`entries` is replaced, not changed, since another thread may be reading it."""
+        latest = self.entries | {entry.row: entry for entry in entries}
+        self.entries = {key: entry for key, entry in latest.items() if entry.masks or entry.reward_masks}
+
+    def _read(self, contents: bytes) -> list[Entry]:
+        lines = [(n, line) for n, line in enumerate(contents.split(b"\n"), start=1) if line.strip()]
+        if contents and not (
+            lines and isinstance(header := _json(lines[0][1]), dict) and header.get("format") == _HEADER["format"]
+        ):
+            raise ValueError(f"{self.path} is not a feedback file: its first line must be {json.dumps(_HEADER)}.")
+        if lines and header.get("version") != VERSION:
+            raise ValueError(
+                f"{self.path} has format {header.get('version')}, which needs a later xilskorch. Upgrade it."
+            )
+        entries = []
+        for number, line in lines:
+            try:
+                entries += [] if (found := _json(line)) == _HEADER else [Entry.model_validate(found)]
+            except ValidationError as error:
+                cause = error.errors()[0]
+                problem = f"{'.'.join(map(str, cause['loc'][:2]))}: {cause['msg']}" if found else "It is not JSON"
+                raise ValueError(f"{self.path}, line {number}: {problem}. Correct or delete this line.") from None
+        return entries
+
+
+def _json(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
+
+
+def _without_torn_line(contents: bytes) -> bytes:
+    """A write that was cut short leaves the start of an object and no line end. It was never reported as saved."""
+    whole, end, last = contents.rpartition(b"\n")
+    is_ours = last.startswith(b"{") if whole else json.dumps(_HEADER).encode().startswith(last)
+    return whole + end if is_ours and _json(last) is None else contents
+
+
+def _start_of_line(file: Any) -> str:
+    """What must come before a new line: the header, or the end of the last line. A torn line is cut off."""
+    if size := file.seek(0, os.SEEK_END):
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) == b"\n":
+            return ""
+        file.seek(0)
+        size = file.truncate(len(kept := _without_torn_line(file.read())))
+    return "\n" * (not kept.endswith(b"\n")) if size else f"{json.dumps(_HEADER)}\n"

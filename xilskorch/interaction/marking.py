@@ -1,0 +1,97 @@
+"""Feedback tied to the rows of one X."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..carrier import WithMasks, count_rows
+from ..feedback import KINDS
+from ..rows import as_rows
+from .forms import Flags, Read, form_of, runs
+from .ledger import ALL, Entry, Ledger, Marks
+
+
+class Marking:
+    """Marks lie in layers: the masks that came with X, those for all rows, and a row's own. The upper one wins."""
+
+    def __init__(self, feedback: Ledger, X: Any, names: Sequence[str] | None = None, read: Read = as_rows) -> None:
+        self.feedback, self.X, self.names, self.form = feedback, X, names, form_of(X, read)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """In a file a row is known by its contents, so that its feedback finds it wherever it has moved."""
+        return self.form.keys() if self.feedback.path else [*map(str, range(count_rows(self.X)))]
+
+    @property
+    def annotated(self) -> list[int]:
+        """The rows that have marks of their own."""
+        entries = self.feedback.entries
+        return [row for row, key in enumerate(self.keys) if key in entries] if entries else []
+
+    def entry(self, row: int | None) -> Entry:
+        """A row's own marks, or those for all rows, at the size that X has now."""
+        key = ALL if row is None else self.keys[row]
+        name = None if row is None or self.names is None else self.names[row]
+        entry = self.feedback.entries.get(key) or Entry(row=key, shape=self.form.shape)
+        marks = {kind: runs(self.form.flags(entry, kind, row)) for kind in KINDS if entry.shape != self.form.shape}
+        return entry.model_copy(update={"name": name, "shape": self.form.shape, **marks})
+
+    def edited(self, row: int | None, changes: Mapping[str, Marks]) -> Entry:
+        """The entry with some units set to a kind, or "cleared". The other units stay as they are."""
+        entry, changed = self.entry(row), {kind: _units(marks) for kind, marks in changes.items()}
+        touched = set().union(*changed.values())
+        kept = {kind: _units(getattr(entry, kind)) - touched | changed.get(kind, set()) for kind in KINDS}
+        entry = entry.model_copy(update={kind: _marks(units) for kind, units in kept.items()})
+        self.flags(entry, row)  # refuses marks of another form
+        return entry
+
+    def flags(self, entry: Entry, row: int | None) -> Flags:
+        return {kind: self.form.flags(entry, kind, row) for kind in KINDS}
+
+    def given(self, masks: Any, reward_masks: Any) -> dict[str, Any]:
+        """The lowest layer, for `layered`."""
+        carrier = WithMasks(self.X, masks, reward_masks)
+        return {kind: self.form.given(own, kind) for kind in KINDS if (own := getattr(carrier, kind)) is not None}
+
+    def layered(self, row: int | None, given: Mapping[str, Any], entries: Sequence[Entry | None]) -> Flags:
+        flags = self.flags(Entry(row=ALL, shape=self.form.shape), row)
+        for kind, masks in given.items():
+            if len(masks) == 1 or row is not None:
+                own = masks[0 if len(masks) == 1 else row]
+                flags[kind] = own if own.dtype.kind == "f" else own != 0
+        for entry in filter(None, entries):
+            upper = self.flags(entry, row)
+            flags = {kind: np.maximum(flags[kind] * ~upper[other], upper[kind]) for kind, other in (KINDS, KINDS[::-1])}
+        return flags
+
+    def over(self, masks: Any = None, reward_masks: Any = None) -> tuple[Any, Any]:
+        """Both kinds of masks of X, with the feedback laid over them."""
+        entries, rows = self.feedback.entries, self.annotated
+        if not (rows or ALL in entries):
+            return masks, reward_masks
+        given = self.given(masks, reward_masks)
+
+        def layered(row: int | None) -> Flags:
+            return self.layered(row, given, [entries.get(ALL), None if row is None else entries.get(self.keys[row])])
+
+        masks, reward_masks = self.form.joined(rows, given, layered)
+        return masks, reward_masks
+
+
+class Feedback(Ledger):
+    """The marks in a feedback file, as `xilskorch annotate` and `FeedbackLoop` write it."""
+
+    def on(self, X: Any, masks: Any = None, reward_masks: Any = None) -> WithMasks:
+        """X with the marks that belong to its rows, laid over any masks that are given. `fit` takes it as X."""
+        return WithMasks(X, *Marking(self, X).over(masks, reward_masks))
+
+
+def _units(marks: Marks) -> set[int | str]:
+    return {unit for mark in marks for unit in ([mark] if isinstance(mark, str) else range(*mark))}
+
+
+def _marks(units: set[int | str]) -> Marks:
+    numbers = [unit for unit in units if isinstance(unit, int)]
+    return [*runs(np.bincount(numbers, minlength=1)), *sorted(unit for unit in units if isinstance(unit, str))]

@@ -1,0 +1,67 @@
+"""Arrays whose rows are made only when they are asked for."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+
+class LazyArray(ABC):
+    """Selecting rows costs nothing. One row by its number, or `np.asarray`, gives their values."""
+
+    def __init__(self, index: np.ndarray, row_shape: tuple[int, ...]) -> None:
+        self.index, self.row_shape = index, row_shape
+
+    @abstractmethod
+    def read(self) -> np.ndarray:
+        """The values of the stored rows at `index`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.index), *self.row_shape)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: Any) -> Any:
+        part, index = copy.copy(self), self.index[rows]
+        part.index = np.atleast_1d(index)
+        return part if np.ndim(index) else part.read()[0]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.read(), dtype)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{self.shape}"
+
+
+class SparseMasks(LazyArray):
+    """Masks for some rows. Each is stored once, and as bits unless it holds weights."""
+
+    def __init__(self, masks: Iterable[tuple[Any, np.ndarray]], shape: tuple[int, ...]) -> None:
+        """`masks` pairs a row, or several, with its mask. A later pair replaces an earlier one."""
+        super().__init__(np.full(shape[0], -1), shape[1:])
+        self.stored: list[np.ndarray] = []
+        for rows, mask in masks:
+            self.index[rows] = len(self.stored) if mask.any() else -1
+            self.stored.append(mask.ravel() if mask.dtype.kind == "f" else np.packbits(mask != 0))
+        self.dtype = np.result_type(bool, *{mask.dtype for mask in self.stored if mask.dtype.kind == "f"})
+
+    @property
+    def marked(self) -> np.ndarray:
+        return self.index >= 0
+
+    def read(self) -> np.ndarray:
+        dense = np.zeros((len(self), size := math.prod(self.row_shape)), self.dtype)
+        for row in np.flatnonzero(self.marked):
+            mask = self.stored[self.index[row]]
+            dense[row] = mask if mask.dtype.kind == "f" else np.unpackbits(mask, count=size)
+        return dense.reshape(self.shape)
+
+    def reshape(self, shape: tuple[int, ...]) -> Self:
+        part = copy.copy(self)
+        part.row_shape = shape[1:]
+        return part

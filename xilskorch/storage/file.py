@@ -1,0 +1,139 @@
+"""An estimator to a file and back."""
+
+import json
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from pydantic import TypeAdapter, ValidationError
+from safetensors import SafetensorError, safe_open
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+from skorch.history import History
+from torch import Tensor
+
+from ..files import Preprocessing
+from ..probe import uncompiled
+from ..randomness import seeded
+from ..writing import write_whole
+from .recipes import describe_module, describe_tokenizer, rebuild_module, rebuild_tokenizer
+from .values import NotStorable, decode, encode
+from .weights import with_weights
+
+VERSION = 1
+_KEY = "xilskorch"
+_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_", "xil_"
+_NOT_PARAMS = "module", "tokenizer", "device", "compile"
+_FOR_PREDICTING = "module__", "predict_nonlinearity", "dataset", "iterator_valid"
+_PREPROCESSING: TypeAdapter[Any] = TypeAdapter(Preprocessing | None)
+
+
+def save(net: Any, path: Path) -> None:
+    check_is_fitted(net)
+    module = uncompiled(net.module_)
+    state = module.state_dict()
+    if others := [name for name, value in state.items() if not isinstance(value, Tensor)]:
+        raise TypeError(f"The module's state {others[0]} is not a tensor, so only a pickle can hold this model.")
+    defaults = type(net)(None).get_params(deep=False)
+    options = {f"module__{name}": value for name, value in net.module_options_.items()}
+    given = options | {
+        name: value
+        for name, value in net.get_params(deep=False).items()
+        if not (name.endswith("_") or name.startswith(("_", "compile__")) or name in _NOT_PARAMS)
+        and not (isinstance(value, type) and value is defaults.get(name))
+    }
+    fitted = {name: getattr(net, name) for name in _FITTED if hasattr(net, name)}
+    if (traits := getattr(net, "traits_", None)) and traits.takes_ids:
+        fitted.pop("n_features_in_", None)  # rows of tokens may have any length
+    contents = {
+        "version": VERSION,
+        "written_by": version("xilskorch"),
+        "module": describe_module(module),
+        "frozen": [name for name, parameter in module.named_parameters() if not parameter.requires_grad],
+        "fast_kernels": traits.fast if traits else net.passed_kernel_trial_,
+        "tokenizer": None if net.tokenizer is None else describe_tokenizer(net.tokenizer),
+        "preprocessing": _PREPROCESSING.dump_python(net.preprocessing_, mode="json"),
+        "params": (params := _storable(given)),
+        "left_out": sorted({*net.left_out_, *(given.keys() - params.keys())}),
+        "fitted": _storable(fitted),
+        "history": [_storable(epoch | {"batches": []}) for epoch in net.history],
+    }
+    tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}  # some may be tied
+    write_whole(path, safetensors.torch.save(tensors, {_KEY: json.dumps(contents)}))
+
+
+def load(cls: type, path: Path, module: Any, overrides: dict[str, Any]) -> Any:
+    contents = _contents(path)
+    try:
+        return _restored(cls, contents, path, module, overrides)
+    except (KeyError, ValidationError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}. Save the model again.") from error
+
+
+def is_saved_model(path: Path) -> bool:
+    with suppress(SafetensorError, OSError), safe_open(path, "pt") as file:
+        return _KEY in (file.metadata() or {})
+    return False
+
+
+def saved_preprocessing(path: Path) -> Any:
+    return _PREPROCESSING.validate_python(_contents(path).get("preprocessing"))
+
+
+def _contents(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FileNotFoundError(2, "No such file", str(path))
+    if not is_saved_model(path):
+        raise ValueError(f"{path} is not a model that XILClassifier.save wrote, or it is cut short. Check the file.")
+    with safe_open(path, "pt") as file:
+        contents = json.loads(file.metadata()[_KEY])
+    if contents.get("version") != VERSION:
+        raise ValueError(f"{path} has format {contents.get('version')}, which needs a later xilskorch. Upgrade it.")
+    return contents
+
+
+def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, overrides: dict[str, Any]) -> Any:
+    params = _decoded(contents["params"], allowed=cls(None).get_params(deep=False)) | overrides
+    left_out = [name for name in contents["left_out"] if name not in overrides]
+    if "tokenizer" not in params and contents["tokenizer"]:
+        params["tokenizer"] = rebuild_tokenizer(contents["tokenizer"])
+    with seeded(0):
+        options = {key.removeprefix("module__"): params.pop(key) for key in [*params] if key.startswith("module__")}
+        if is_class := callable(module) and not hasattr(module, "state_dict"):
+            module = module(**options)
+        else:
+            module = rebuild_module(contents["module"]) if module is None else clone(module, safe=False)
+        left_out = [name for name in left_out if is_class or not name.startswith("module__")]
+        if needed := [name for name in left_out if name.startswith(_FOR_PREDICTING)]:
+            raise ValueError(f"{path} could not hold {needed[0]}, which predictions depend on. Pass it to load.")
+        for name, parameter in with_weights(module, safetensors.torch.load_file(path)).named_parameters():
+            parameter.requires_grad_(name not in contents["frozen"])
+        net = cls(module, **params).initialize()
+    net.module_.eval()
+    net.module_options_ = options
+    vars(net).update({name: decode(value) for name, value in contents["fitted"].items() if name in _FITTED})
+    net.initialize_optimizer()  # with the rate that lr="auto" chose
+    net.history_ = History({key: decode(value) for key, value in epoch.items()} for epoch in contents["history"])
+    net.preprocessing_ = _PREPROCESSING.validate_python(contents["preprocessing"])
+    net.passed_kernel_trial_, net.left_out_ = bool(contents["fast_kernels"]), tuple(left_out)
+    return net
+
+
+def _storable(values: dict[str, Any]) -> dict[str, Any]:
+    stored = {}
+    for name, value in values.items():
+        with suppress(NotStorable):
+            stored[name] = encode(value)
+    return stored
+
+
+def _decoded(stored: dict[str, Any], allowed: dict[str, Any]) -> dict[str, Any]:
+    """Only the estimator's own parameters. A tokenizer's name would be fetched, so it is none of them."""
+    names = {*allowed, "callbacks"} - {*_NOT_PARAMS}
+    return {
+        name: decode(value)
+        for name, value in stored.items()
+        if name.startswith("module__") or name.split("__")[0] in names
+    }

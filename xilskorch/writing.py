@@ -1,0 +1,43 @@
+"""Writing files so that neither a crash nor a later run loses anything."""
+
+import csv
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+
+def write_whole(path: Path, contents: bytes) -> None:
+    """The file is then either as it was, or complete."""
+    partial = path.with_name(f"{path.name}.part")
+    with partial.open("wb") as file:
+        file.write(contents)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
+    """Move those of the files that exist to `earlier-1`, or the next free number, and return that folder."""
+    existing = [folder / name for name in names if (folder / name).exists()]
+    if not existing:
+        return None
+    target = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
+    target.mkdir()
+    for path in existing:
+        path.rename(target / path.name)
+    return target
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """Text is quoted, whatever a spreadsheet takes for the separator, and is never run as a formula."""
+    safe = frame.map(_as_text).rename(columns=_as_text)
+    return safe.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
+def _as_text(value: Any) -> Any:
+    is_formula = isinstance(value, str) and (value.lstrip().startswith((*"=+-@",)) or value.startswith((*"\t\r",)))
+    return f"'{value}" if is_formula else value

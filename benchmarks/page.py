@@ -45,11 +45,12 @@ def follow_tutorial(page, train):
         page.mouse.move(box["x"] + (left + 0.37) * box["width"], y, steps=5)
         page.mouse.up()
         expect(page.locator("#model")).to_contain_text(f"{number + 1} row")
-        if number == 3:
+        if number == 5:
             screenshot(page, "marking")
         page.evaluate(TIME_NEXT)
+    page.set_viewport_size({"width": 1280, "height": 840})
     page.keyboard.press("v")
-    expect(page.locator("#gallery .picture")).to_have_count(18)
+    expect(page.locator("#gallery .picture")).to_have_count(21)
     screenshot(page, "before-and-after")
     print(page.inner_text("#scores").replace("\n\n", " "))
     page.click("#go-on")

@@ -160,14 +160,14 @@ def test_classes_are_drawn_by_their_weight_and_then_weighed_no_more():
 )
 def test_auto_leans_on_consistency_as_more_rows_borrow(annotated, rows, expected, table):
     X, y, masks = table
-    masks[annotated:] = False
+    masks[annotated:], masks[0, 3] = False, True
     terms = dict(quiet(MLP, feedback_batch_size=rows).fit(X, y, masks).xil_)
     assert (terms["consistency"], terms["ce"]) == pytest.approx(expected)
 
 
 def test_setting_one_lambda_of_auto_leaves_the_other(table):
     X, y, masks = table
-    masks[24:] = False
+    masks[24:], masks[0, 3] = False, True
     assert dict(quiet(MLP, xil__ce__lam=2).fit(X, y, masks).xil_) == pytest.approx({"consistency": 0.9, "ce": 2})
 
 
@@ -183,3 +183,13 @@ def test_rows_drawn_for_their_reward_masks_keep_their_class_weight(table):
     xil = [(Watch(), 1), Reward("saliency", "energy")]
     quiet(MLP, xil=xil, class_weight={0: 1, 1: 3}).fit(X, y, masks, ~masks)
     assert weights == {0.5, 1, 1.5}
+
+
+@pytest.mark.parametrize("n_annotated", [1000, 3])
+def test_a_marked_column_goes_out_of_use_beside_weak_features(n_annotated):
+    y = np.arange(1000) % 2
+    X = np.random.default_rng(0).normal(size=(1000, 8)) + y[:, None] * [0.5, 0.5, *[0] * 6]
+    X[:, -1], column = 2 * y - 1, np.arange(8) == 7
+    net = quiet(MLP, batch_size=32, max_epochs=12).fit(X, y, dict.fromkeys(range(n_annotated), column))
+    assert net.xil_[0] == ("consistency", 5)
+    assert reliance_score(net, X, column[None]) < 0.05

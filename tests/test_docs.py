@@ -80,3 +80,19 @@ def test_links_lead_somewhere(page):
 
 def test_the_estimators_docstring():
     assert doctest.testmod(classifier) == (0, 5)
+
+
+def test_the_tutorials_last_commands(tmp_path):
+    python(ROOT / "examples/surface_photos.py", tmp_path, cwd=tmp_path)
+    assert blocks(ROOT / "docs/tutorial.md", "yml") == [(tmp_path / "surfaces.yaml").read_text()]
+    strip = '{"row": "all", "shape": [1, 48, 48], "masks": [[1920, 2256]]}'
+    (tmp_path / "surfaces.feedback.jsonl").write_text(f'{{"format": "xilskorch-feedback", "version": 1}}\n{strip}\n')
+    predict, run = (
+        line.partition("#")[0].split()[1:] for line in blocks(ROOT / "docs/tutorial.md", "sh")[-1].splitlines()
+    )
+    python("-m", "xilskorch", *run, cwd=tmp_path)
+    plain, revised = pd.read_csv(tmp_path / "results/surfaces/results.csv").test_accuracy
+    assert plain < 0.75 < 0.9 < revised
+    python("-m", "xilskorch", "predict", "results/surfaces/models/auto-0.safetensors", *predict[2:], cwd=tmp_path)
+    found = pd.read_csv(tmp_path / "checked/predictions.csv")
+    assert (found.name.map(lambda name: Path(name).parent.name) == found.prediction).mean() == pytest.approx(revised)

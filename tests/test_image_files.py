@@ -237,3 +237,11 @@ def test_the_blood_cells_run_as_they_lie(tmp_path, large_data):
     result = CliRunner().invoke(app, ["run", str(spec), "--out", str(tmp_path)])
     assert result.exit_code == 0, result.output
     assert pd.read_csv(tmp_path / "results.csv").test_accuracy.min() > 0.65
+
+
+def test_names_from_a_mac_match_those_typed_elsewhere(tmp_path):
+    names = [*photos(tmp_path)]
+    (tmp_path / "photos/cat/00.png").rename(tmp_path / "photos/cat/cafe\u0301.png")
+    labels = ["\u00e9", "b", "e\u0301", "b"] * 3
+    pd.DataFrame({"file": ["caf\u00e9", *names[1:]], "label": labels}).to_csv(tmp_path / "labels.csv")
+    assert {*loaded(tmp_path, images="photos", labels="labels.csv")[0].y} == {"\u00e9", "b"}

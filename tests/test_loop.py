@@ -78,12 +78,12 @@ def test_disagreement_takes_the_lowest_rank_correlation(table):
 
 def test_layers_of_marks_on_a_table(table):
     X, y = pd.DataFrame(table[0], columns=[*"abcde"]), table[1]
-    loop = FeedbackLoop(quiet(mlp, max_epochs=30, lr=0.03, batch_size=30), X, y, masks=[[0.5, 0, 0, 0.5, 0]])
-    loop.obtain("all", Columns(["e"])).obtain([1, 2], [["c"], None], reward_masks=[[0, 0, 0, 0, 1], ["A"]])
-    assert np.asarray(loop.data.masks)[:3].tolist() == [[0.5, 0, 0, 0.5, 1], [0.5, 0, 1, 0.5, 0], [0, 0, 0, 0.5, 1]]
-    assert np.argwhere(np.asarray(loop.data.reward_masks)).tolist() == [[1, 4], [2, 0]]
+    loop = FeedbackLoop(quiet(mlp, max_epochs=30, lr=0.03, batch_size=30), X, y, masks=[[0, 0, 0, 0.5, 0]])
+    loop.obtain("all", Columns(["e"])).obtain([1, 2], [["c"], None], reward_masks=[[0, 0, 0, 0, 1], ["D"]])
+    assert np.asarray(loop.data.masks)[:3].tolist() == [[0, 0, 0, 0.5, 1], [0, 0, 1, 0.5, 0], [0, 0, 0, 0, 1]]
+    assert np.argwhere(np.asarray(loop.data.reward_masks)).tolist() == [[1, 4], [2, 3]]
     assert len(loop.revise().net.xil_) == 3  # what should matter has a term too
-    loop.roll_back().obtain([1, 2], reward_masks=[None, None]).revise()
+    loop = FeedbackLoop(loop.roll_back().net, X, y).obtain("all", ["e"]).revise()
     assert reliance_score(loop.earlier[0], X, Columns("e")) > 0.3 > 0.05 > reliance_score(loop.net, X, Columns("e"))
     assert loop.revise(max_epochs=1, xil=["rrr"]).net.get_params()["max_epochs"] == 30
     assert (len(loop.net.history), loop.net.xil_[0][0], loop.net.xil) == (1, "rrr", "auto")
@@ -127,7 +127,7 @@ def test_run_uses_feedback_on_a_table_that_was_reordered_and_saved_anew(tmp_path
     frame[:200].to_csv(tmp_path / "t.csv", index=False)
     train, _ = loaded(tmp_path, **data)
     loop = FeedbackLoop(quiet(MLP), train.X, train.y, feedback=tmp_path / "spec.feedback.jsonl")
-    loop.obtain(range(12), SimulatedUser(Columns("hospital")))
+    loop.obtain(range(12), Columns("hospital"))
     frame.iloc[::-1, ::-1].to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
     parts = loaded(tmp_path, **data)
     assert sorted(value for part in parts for value in part[part.marked].cells.marker) == sorted(

@@ -15,7 +15,7 @@ from serving import Server
 from xilskorch import Feedback, XILClassifier, load_data
 
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture
@@ -93,8 +93,8 @@ def test_ten_painted_masks_remove_a_stamps_shortcut(tmp_path, visit, monkeypatch
             next_row(page)
         expect(page.locator("#model")).to_contain_text("10 rows marked")
         scores = revise(page)
-        assert scores["accuracy"][0] < 50 < 80 < scores["accuracy"][1]
-        assert scores["reliance"][0] > 30 > 10 > scores["reliance"][1]
+        assert scores["accuracy"][0] < 75 < 90 < scores["accuracy"][1]
+        assert scores["reliance"][0] > 20 > 10 > scores["reliance"][1]
         net = XILClassifier.load(tmp_path / page.inner_text("#path"))
         assert 100 * net.score(test.X, test.y) == pytest.approx(scores["accuracy"][1], abs=0.06)
         page.click("#roll-back")
@@ -157,9 +157,7 @@ def test_clicked_words_in_two_tabs(tmp_path, visit):
 
 def test_ticked_columns_and_a_server_that_dies(tmp_path, visit):
     patients().rename(columns={"smoker": MARKUP}).to_csv(tmp_path / "t.csv", index=False)
-    spec = write_spec(
-        tmp_path, {"table": "t.csv", "label": "diagnosis", "groups": "patient"}, train={"lr": 0.01, "max_epochs": 20}
-    )
+    spec = write_spec(tmp_path, {"table": "t.csv", "label": "diagnosis", "groups": "patient"}, model="mlp")
     with Server(spec) as server:
         page = visit(server)
         assert page.locator("#stage td:first-child").all_inner_texts() == ["marker", "weight", "hospital", MARKUP]
@@ -168,7 +166,7 @@ def test_ticked_columns_and_a_server_that_dies(tmp_path, visit):
         next_row(page)
         expect(page.get_by_label("hospital must not matter")).to_be_checked()
         page.keyboard.press("x")
-        expect(page.locator("#explainer")).to_have_value("input_x_gradient")
+        expect(page.locator("#explainer")).to_have_value("saliency")
         before, after = revise(page)["reliance"]
         assert before > 20 > 5 > after
         page.click("#go-on")

@@ -16,8 +16,9 @@ def test_images_get_a_column_for_each_explainer():
     module, X = zoo.vit(), zoo.pictures()
     picture = show(module, X, ["tmme", "input_x_gradient"], masks=X[:, 0] > 1)
     assert [axes.get_title() for axes in picture.axes[:3]] == ["input", "tmme", "input_x_gradient"]
-    values = np.abs(explain(module, X, "input_x_gradient")[3])
-    np.testing.assert_allclose(picture.axes[-1].images[1].get_array()[..., 3], 0.85 * values / values.max(), atol=1e-6)
+    values, drawn = explain(module, X, "input_x_gradient")[3], picture.axes[-1].images[0].get_array().astype(int)
+    red_over_blue = np.where(values > 0, 0xE5 - 0x2B, 0x2B - 0xE5) * 0.85 * np.abs(values) / np.abs(values).max()
+    np.testing.assert_allclose(drawn[..., 0] - drawn[..., 2], red_over_blue, atol=1)
     assert picture._repr_png_().startswith(b"\x89PNG")
 
 

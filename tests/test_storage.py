@@ -253,3 +253,18 @@ def test_a_spec_starts_from_weights_with_their_preprocessing(tmp_path, monkeypat
     for file, message in (("whole.pt", "state_dict()"), ("none.pt", "There is no file")):
         spec = write_spec(tmp_path, {"images": "photos"}, model=own | {"weights": file})
         assert all(part in cli("run", spec, status=2).stderr for part in ("model.weights:", message))
+
+
+def test_a_saved_model_is_tested_on_rows_that_it_has_not_seen_and_is_not_moved_from_under_its_spec(tmp_path):
+    photos(tmp_path, count=20)
+    model, test, _ = trained(tmp_path, {"images": "photos", "test": 0.4}, seeds=[0])
+    spec = write_spec(tmp_path, {"images": "photos"}, model={"weights": str(model)}, seeds=[7])
+    assert sorted(load_data(spec)[1].names) == sorted(test.names)
+    assert "Choose another --out" in cli("run", spec, "--out", tmp_path / "out", status=2).stderr
+    (tmp_path / "photos" / test.names[0]).unlink()
+    with pytest.warns(UserWarning, match="not those that the weights were tested on"):
+        load_data(spec)
+    (own := model.with_name("mine.py")).touch()
+    trained(tmp_path, {"images": "photos"})
+    assert own.exists()
+    assert (tmp_path / "out/earlier-1/models" / model.name).exists()

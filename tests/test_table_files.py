@@ -58,6 +58,7 @@ SAVED = {
     "upper case header": csv(FRAME.rename(columns=str.upper)),
     "spaces": csv().replace(",", " , "),
     "thousands": csv(GROUPED),
+    "empty column": csv(FRAME.assign(**{"": ""}).iloc[:, [0, 6, *range(1, 6)]]),
     "row numbers": csv(index=True),
     "trailing separator": csv().replace("\n", ",\n"),
     "all quoted": csv(quoting=1),
@@ -90,6 +91,7 @@ def changed(column, row, value):
         (changed("marker", 3, "<0.5"), {}, r"data\.table: .*line 5: '<0\.5' in the column 'marker' is not a number"),
         (changed("diagnosis", 3, ""), {}, r"data\.label: .*line 5: .* is no label"),
         (changed("diagnosis", 3, "ILL"), {}, "line 5: 'ILL' .* also stands as 'ill'. Set letter_case"),
+        (changed("hospital", 3, "Ｓouth."), {}, "line 5: .* also stands as 'South'"),
         (changed("patient", 3, ""), {}, r"data\.groups: .*line 5"),
         (csv(FRAME.assign(marker="1,234", weight=1), sep=";"), {}, "line 2: '1,234' .* has two readings"),
         (csv() + "a,b,c,d,e,f,g\n", {}, "line 82: This row has 7 cells"),
@@ -173,7 +175,7 @@ def test_a_table_spec_removes_a_column_also_in_a_search(tmp_path):
     frame.loc[0, "diagnosis"] = "rare"
     frame.to_csv(tmp_path / "t.csv", index=False)
     runs = {"vanilla": {"xil": []}, "auto": {}, "tuned": {"search": {"grid": {"xil__ce__lam": [1, 2]}, "cv": 2}}}
-    results = run(tmp_path, DATA, runs=runs, train={"lr": 0.01, "max_epochs": 20})
+    results = run(tmp_path, DATA, runs=runs, model="mlp")
     assert results.reliance["vanilla"] > 0.2 > 0.05 > results.reliance[["auto", "tuned"]].max()
     assert (tmp_path / "out/explanations.png").exists()
 

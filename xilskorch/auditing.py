@@ -14,7 +14,7 @@ from .metrics import annotated_rows, counterfactual_answers, probabilities, refi
 from .refill import Refill
 from .rows import labelled
 
-_RESAMPLES = 1000
+_RESAMPLES, _EXPLAINED_VALUES = 1000, 2**20
 
 
 def audit(
@@ -24,7 +24,7 @@ def audit(
     masks: Any = None,
     explainers: Sequence[Any] | None = None,
     *,
-    wr_rows: int = 200,
+    wr_rows: int | None = None,
     refill: Refill = "swap",
     n_refills: int = 5,
     random_state: int | None = 0,
@@ -38,7 +38,8 @@ def audit(
     explainers
         Those to report wr for. By default the paper's four, without Grad-CAM if it does not suit the model.
     wr_rows
-        wr is computed on at most this many annotated rows, drawn at random.
+        wr is computed on at most this many annotated rows, drawn at random. By default that is 200, and fewer
+        for large rows, down to 10 for photos of 224×224, where LIME takes seconds for each.
     refill, n_refills, random_state
         As in `reliance_score`.
 
@@ -65,6 +66,8 @@ def audit(
             "counterfactual_accuracy": _mean((counterfactual.argmax(2) == target[positions]).mean(0), rng),
             "reliance": _mean((after.argmax(2) != before.argmax(1)).mean(0), rng),
         }
+        if wr_rows is None:
+            wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(subject.rows.shape[1:]), 10, 200))
         explained = np.sort(rng.permutation(annotated)[:wr_rows])
         for name, explainer in chosen.items():
             result, floor = (wrong_reason_of(s, explainer, explained) for s in (subject, _blinded(subject)))

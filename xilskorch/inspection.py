@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
@@ -36,6 +36,12 @@ class Subject:
     network: Network
     rows: Rows
     verbose: bool = False
+    was_tried: bool = False  # on the fast kernels, for explainers with many passes
+
+    @cached_property
+    def with_feedback(self) -> dict[str, np.ndarray]:
+        """For each kind of mask that is given, the rows that have one."""
+        return self.network.donors(self.rows, np.random.default_rng(0)).with_feedback
 
     def classes(self, y: np.ndarray) -> np.ndarray:
         """The label of each output. For a bare module they follow from y, as they would in a fit."""
@@ -66,8 +72,8 @@ class Subject:
     ) -> Iterator[tuple[list[Tensor], Probe]]:
         """Each explainer's maps of the rows at `positions`, a chunk at a time, with the probe that they share."""
         needs = reduce(or_, (explainer.needs for explainer in explainers), Needs())
-        if any(explainer.many_passes for explainer in explainers):
-            self.network = tuned(self.network, self.rows, many_passes=True)
+        if not self.was_tried and any(explainer.many_passes for explainer in explainers):
+            self.network, self.was_tried = tuned(self.network, self.rows, many_passes=True), True
         for chunk, batch in self.batches(positions):
             probe = Probe(self.network, batch, needs)
             target = probe.predicted if targets is None else torch.as_tensor(targets[chunk]).to(probe.predicted)

@@ -148,7 +148,7 @@ class _Echo(ClassifierMixin, BaseEstimator):
 
 
 def annotated_rows(subject: Subject) -> np.ndarray:
-    if (positions := _donors(subject, 0).with_feedback.get("masks")) is None:
+    if (positions := subject.with_feedback.get("masks")) is None:
         raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
     _require_feedback(len(positions))
     return positions
@@ -225,7 +225,9 @@ def counterfactual_answers(
 
 
 def _donors(subject: Subject, random_state: int | None) -> Donors:
-    return subject.network.donors(subject.rows, np.random.default_rng(random_state))
+    donors = subject.network.donors(subject.rows, np.random.default_rng(random_state))
+    donors.with_feedback = subject.with_feedback
+    return donors
 
 
 def _reported(result: WrongReason) -> float:

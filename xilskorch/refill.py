@@ -74,6 +74,10 @@ class Donors:
             lending.weights = spared if batch.weights is None else spared * batch.weights
         return lending
 
+    @property
+    def marks_whole_columns(self) -> bool:
+        return False
+
     def widened(self, masks: Tensor) -> Tensor:
         """The masks, with whatever cannot be replaced apart from them."""
         return masks

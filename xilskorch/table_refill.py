@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .names import canonical
-from .refill import Donors, Refill, blend
+from .refill import Donors, Refill, blend, masks_of
 from .rows import Batch
 
 _FEWEST_ROWS = 16  # with fewer, columns look like a group by chance
@@ -27,6 +27,14 @@ class TableDonors(Donors):
             choice = counts.argmax() if canonical(how) == "neutral" else self.rng.integers(len(counts), size=len(x))
             x[:, group] = blend(batch.x[:, group], categories[choice], batch.masks[:, group].amax(1, keepdim=True))
         return replace(batch, x=x)
+
+    @cached_property
+    def marks_whole_columns(self) -> bool:
+        """Whether all annotated rows have the same mask, and that mask has no partial weights."""
+        if not len(self.annotated):
+            return False
+        masks = masks_of(self._survey(self.annotated))
+        return bool((masks == masks[:1].round()).all())
 
     def widened(self, masks: Tensor) -> Tensor:
         if not self.groups:

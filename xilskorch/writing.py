@@ -22,13 +22,13 @@ def write_whole(path: Path, contents: bytes) -> None:
 
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
     """Move those of the files that exist to `earlier-1`, or the next free number, and return that folder."""
-    existing = [folder / name for name in names if (folder / name).exists()]
+    existing = [name for name in names if (folder / name).exists()]
     if not existing:
         return None
     target = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
-    target.mkdir()
-    for path in existing:
-        path.rename(target / path.name)
+    for name in existing:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename(target / name)
     return target
 
 

@@ -18,6 +18,7 @@ from ..experiments.build import at, build_explainers, build_net, importing_from
 from ..experiments.data import Data, marked, preprocessing_of, warn_of_strays
 from ..experiments.files import SpecError
 from ..experiments.spec import Run, Spec
+from ..feedback import is_text
 from ..inspection import by_name, examining, suited
 from ..interaction import STRATEGIES, FeedbackLoop, Marking
 from ..metrics import counterfactual_score, reliance_score
@@ -30,7 +31,7 @@ from .revisions import Revision, Revisions
 from .worker import Worker
 
 _RUN = "annotate"
-_OFFERED = "saliency", "grad_cam", "input_x_gradient", "integrated_gradients", "attention_rollout", "occlusion", "lime"
+_OFFERED = "input_x_gradient", "saliency", "grad_cam", "integrated_gradients", "attention_rollout", "occlusion", "lime"
 _FEWEST_TEST_MARKS = 5
 
 
@@ -51,6 +52,7 @@ class Workshop:
         self.spec, self.title, self.seed = spec.model_copy(update={"runs": {_RUN: Run()}}), path.stem, spec.seeds[0]
         self.data, self.worker, self.turn = Data(self.spec), Worker(), threading.Lock()
         settings = json.loads(json.dumps({"data": spec.data, "model": spec.model, "seed": self.seed}, default=str))
+        self.spec.refuse_weights_in(folder)
         self.revisions = Revisions(folder, settings | {"weights": _stamp(spec.model.get("weights"))})
         with importing_from(path.resolve().parent):
             self.train, self.test = self._splits()
@@ -150,7 +152,8 @@ class Workshop:
 
     def _explainers(self) -> dict[str, Any]:
         with examining(self.untrained, self.train.X[:2]) as subject, at("evaluate.wr"):
-            offered = by_name(suited(subject, [*_OFFERED])) | build_explainers(self.spec)
+            first = ["saliency"] if is_text(self.train.X) else []  # a word's signed terms mostly cancel
+            offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
             return {name: explainer for name, explainer in offered.items() if suited(subject, [explainer])}
 
     def _finished(self, net: XILClassifier) -> XILClassifier:

@@ -31,7 +31,7 @@ from .files import SpecError
 from .spec import Section, Spec
 
 KeyPath = Callable[[str | None], str]  # where in the spec a section, or one of its keys, was written
-_BATCH_FOR_FILES = 32
+_BATCH_FOR_FILES, _STEPS_FOR_TABLES = 32, 400
 _NESTED = ("module", "optimizer", "criterion", "iterator_train", "iterator_valid", "callbacks", "xil")
 _TRAIN_KEYS = sorted(
     {*inspect.signature(NeuralNet).parameters, *inspect.signature(XILClassifier).parameters, "classes"}
@@ -69,7 +69,10 @@ def importing_from(folder: Path) -> Iterator[None]:
 def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     settings = spec.settings(run)
     module, params = _module(dict(settings.model), paths(spec, run, "model"), train, seed)
-    params |= {"batch_size": _BATCH_FOR_FILES} if train.preprocessing else {}
+    if train.preprocessing:
+        params["batch_size"] = _BATCH_FOR_FILES
+    if train.cells is not None:  # ten epochs of a small table are too few steps
+        params["max_epochs"] = int(np.clip(_STEPS_FOR_TABLES * _BATCH_FOR_FILES // len(train), 10, 100))
     path = paths(spec, run, "train")
     params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
     xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"runs.{run}.xil")

@@ -74,9 +74,10 @@ class Data:
 
     def _from_files(self, kind: str, options: Section, run: str, seed: int, test_keys: Any, steps: Any) -> Splits:
         path, model = paths(self.spec, run, "data"), self.spec.settings(run).model
-        if steps is None and not _GIVEN_STEPS & options.keys() and isinstance(weights := model.get("weights"), str):
-            with at(paths(self.spec, run, "model")("weights")):
-                steps = saved_preprocessing(Path(weights)) if is_saved_model(Path(weights)) else None
+        with at(paths(self.spec, run, "model")("weights")):
+            weights = Path(str(model.get("weights")))
+            saved = saved_preprocessing(weights) if is_saved_model(weights) else None
+        steps = steps or (None if _GIVEN_STEPS & options.keys() else saved)
         if steps and steps.kind != kind:
             raise SpecError(f"{path(kind)}: The model was trained on {steps.kind}, not on {kind}.")
         if kind == "images" and (steps or "pretrained" in model):
@@ -84,7 +85,7 @@ class Data:
         try:
             if (key := repr(options)) not in self.collections:
                 self.collections = {key: SOURCES[kind].model_validate(options).read()}
-            return self.collections[key].splits(seed, self.feedback.entries.keys(), test_keys, steps)
+            return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys)
         except ValidationError as error:
             raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None
         except BadKey as error:

@@ -1,6 +1,7 @@
 """A saved model on users' files."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from ..plot.figures import overlaid
 from ..plot.pages import highlighted
 from ..rows import chunks
 from ..writing import as_csv, set_aside, write_whole
-from .build import import_class, importing_from
+from .build import at, import_class, importing_from
 
 _FILES = "predictions.csv", "explanations"
 _SIDE = 256  # of a picture, at least
@@ -31,7 +32,7 @@ class Predictions:
     """Everything is read and checked when this is made, before any file is written."""
 
     def __init__(self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str]) -> None:
-        with importing_from(Path.cwd()):
+        with importing_from(Path.cwd()), at("--module") if module else nullcontext():
             self.net = XILClassifier.load(model, import_class(module) if module else None, verbose=0)
         self.X, self.names = _read(self.net, files)
         self.explainers = by_name([*map(with_map, explainers)]) if explainers else {}

@@ -1,6 +1,7 @@
 """What a run of a spec leaves behind: a folder of files and a table in the terminal."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..writing import as_csv, set_aside, write_whole
 from .runner import Outcome
 from .spec import Spec
 
-FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html", "models")
+FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html")
 
 
 class Results:
@@ -26,7 +27,9 @@ class Results:
         self.folder, self.spec = folder, spec
         self.outcomes: list[Outcome] = []
         folder.mkdir(parents=True, exist_ok=True)
-        self.earlier = set_aside(folder, FILES)
+        spec.refuse_weights_in(folder / "models")
+        models = [f"models/{path.name}" for path in folder.glob("models/*-[0-9]*.safetensors")]
+        self.earlier = set_aside(folder, [*FILES, *models])
         with (folder / "spec.yaml").open("w", encoding="utf-8") as file:
             yaml.safe_dump(_resolved(spec), file, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
@@ -38,7 +41,10 @@ class Results:
     def add(self, outcome: Outcome, net: XILClassifier) -> None:
         (models := self.folder / "models").mkdir(exist_ok=True)
         name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", outcome.scores["run"])
-        net.save(models / f"{name}-{outcome.scores['seed']}.safetensors")
+        try:
+            net.save(models / f"{name}-{outcome.scores['seed']}.safetensors")
+        except TypeError as error:
+            warnings.warn(f"The model of {outcome.scores['run']} is not saved. {error}", stacklevel=2)
         self.outcomes.append(outcome)
         write_whole(self.folder / "results.csv", as_csv(self.frame).encode())
 
@@ -52,7 +58,7 @@ class Results:
             compare_runs(panels).savefig(self.folder / "explanations.png", dpi=110)
         if pages := [(title, picture) for title, picture in titled if isinstance(picture, Page)]:
             Page.of(pages).save(self.folder / "explanations.html")
-        return [name for name in FILES if (self.folder / name).exists()]
+        return [name for name in (*FILES, "models") if (self.folder / name).exists()]
 
     def table(self) -> Table:
         """Scores in per cent, as the mean over seeds. Runs are the columns while they are few."""

@@ -130,6 +130,8 @@ class Experiment:
             **{f"test_{name}": as_scorer(name)(net, test.X, test.y) for name in self.spec.evaluate.metrics},
         }
         if not len(test.marked):
+            if len((rows := train.sample(self.spec.evaluate.rows)).marked):
+                scores["train_reliance"] = reliance_score(net, rows.X, rows.masks)
             return scores
         rows = test.sample(self.spec.evaluate.rows)
         scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)

@@ -92,6 +92,16 @@ class Spec(Strict):
             search=run.search,
         )
 
+    def refuse_weights_in(self, folder: Path) -> None:
+        """New models push the old ones out of their folder."""
+        for name in self.runs:
+            weights = self.settings(name).model.get("weights")
+            if isinstance(weights, str) and Path(weights).resolve().parent == folder.resolve():
+                raise SpecError(
+                    f"{self.path_of(name, 'model', 'weights')}: This file lies where the new models would go. "
+                    "Choose another --out, or copy it elsewhere."
+                )
+
     def path_of(self, name: str, section: str, key: str | None = None) -> str:
         """Where a run's setting was written: in the run, or in the spec's own section."""
         own = getattr(self.runs[name], section)

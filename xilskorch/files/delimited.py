@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -46,7 +47,7 @@ def read_cells(path: Path, names: Iterable[str], header: bool | None) -> tuple[p
             )
     frame = pd.DataFrame([cells[:width] for _, cells in lines], [number for number, _ in lines], dtype=object)
     frame = frame.fillna("")
-    frame = frame.loc[:, (frame != "").any()]
+    frame = frame.loc[:, (frame != "").any()[::-1].cummax()[::-1]]  # without the empty columns at its end
     frame = _named(frame, path) if header else frame.rename(columns=str)
     if frame.empty:
         raise ValueError(f"{path} has a header and no rows. If it has no header, set header: false.")
@@ -54,8 +55,8 @@ def read_cells(path: Path, names: Iterable[str], header: bool | None) -> tuple[p
 
 
 def plain(name: str) -> str:
-    """A column's name without its case and spacing."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    """A name without its case, spacing, full stop and form of Unicode."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).removesuffix(".")
 
 
 def _evenness(sample: str, separator: str) -> int:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,7 +69,9 @@ class Directory:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    *folders, last = [part for part in re.split(r"[/\\]", name.casefold()) if part not in ("", ".")] or [""]
+    *folders, last = [
+        part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", name).casefold()) if part not in ("", ".")
+    ] or [""]
     stem, suffix = os.path.splitext(last)
     stem = stem if suffix in SUFFIXES else last
     return (*folders, stem.zfill(20) if stem.isdecimal() else stem)

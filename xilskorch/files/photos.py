@@ -2,7 +2,6 @@
 
 import copy
 import io
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -41,6 +40,7 @@ def opened(path: Path, contents: bytes | None = None) -> Iterator[Image.Image]:
         with Image.open(path if contents is None else io.BytesIO(contents), formats=_FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise too_large
+            Image.Image.getexif(image)  # settles it from the header: viewers ignore EXIF data behind a PNG's pixels
             yield image
     except Image.DecompressionBombError:
         raise too_large from None
@@ -51,14 +51,12 @@ def opened(path: Path, contents: bytes | None = None) -> Iterator[Image.Image]:
 def frames_of(paths: Sequence[Path]) -> list[Frame]:
     def frame(path: Path) -> Frame:
         with opened(path) as image:
-            # A PNG would be decoded in search of EXIF data behind its pixels, which viewers ignore.
             exif = Image.Image.getexif(image)
             orientation = int(turn) if (turn := exif.get(ExifTags.Base.Orientation, 1)) in range(2, 9) else 1
             turned = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright
             return Frame(image.size if turned else image.size[::-1], orientation)
 
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        return [*map(frame, paths)]
+    return [*map(frame, paths)]
 
 
 def pixels(image: Image.Image, size: Size) -> np.ndarray:

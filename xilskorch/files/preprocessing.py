@@ -19,7 +19,19 @@ Paths = Sequence[str | os.PathLike[str]]
 MOST_CATEGORIES = 500
 
 
-class ImageSteps(BaseModel):
+class HeldOut(BaseModel):
+    """How the test rows were drawn, and one hash of all their keys."""
+
+    seed: int
+    share: float
+    fingerprint: str
+
+
+class _Steps(BaseModel):
+    held_out: HeldOut | None = None
+
+
+class ImageSteps(_Steps):
     """Resize to `size`, scale to [0, 1], subtract `mean` and divide by `std`."""
 
     kind: Literal["images"] = "images"
@@ -83,7 +95,7 @@ class Category(BaseModel):
         return {f"{self.name}={name}": codes == place for place, name in enumerate(names)}
 
 
-class _FromTable(BaseModel):
+class _FromTable(_Steps):
     id: str | None = None  # the column that names the rows
     width: int | None = None  # the number of columns, if the file had no header
     decimal: Decimal = None

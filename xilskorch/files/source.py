@@ -1,9 +1,11 @@
 """What the three kinds of files share: their options, and the way from their rows to two splits."""
 
+import warnings
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection as Keys
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,8 @@ from ..marks import Words
 from ..split import Split
 from ..strict import BadKey, Strict, blaming
 from .holdout import held_out
-from .tables import Column, LetterCase, Table
+from .preprocessing import HeldOut
+from .tables import Column, LetterCase, Table, key_of
 
 AsList = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 Numbers = Annotated[list[float], AsList]
@@ -63,6 +66,8 @@ class Source(Strict):
         rows = self.rows()
         if len(classes := pd.unique(rows.y)) < 2 or len(classes) > max(len(rows) / 2, 20):
             raise BadKey("label", f"There are {len(classes)} different labels in {len(rows)} rows. Check the labels.")
+        if single := [label for label, count in Counter(rows.y.tolist()).items() if count == 1]:
+            warnings.warn(f"The label {single[0]!r} has only one row, which is for training.", stacklevel=2)
         if isinstance(self.test, float):
             return Collection(self, rows, None)
         try:
@@ -106,26 +111,36 @@ class Collection:
     test: Split | None
 
     def splits(
-        self, seed: int, annotated: Keys[str] = (), test_keys: Keys[str] | None = None, steps: Any = None
+        self, seed: int, steps: Any = None, earlier: HeldOut | None = None, test_keys: Keys[str] | None = None
     ) -> tuple[Split, Split]:
-        """`annotated` are the keys of rows with feedback. `test_keys` and `steps` are those of an earlier split."""
-        train, test = self.rows, self.test
+        """A trained model gives its `steps`, and the test rows that it has not seen: by their draw, or their keys."""
+        train, test, drawn = self.rows, self.test, None
         if test is None:
-            is_test = self._held_out(seed, annotated) if test_keys is None else self._has(test_keys)
+            keys = self.source.keys(self.rows)
+            is_test, drawn = (
+                self._draw(keys, seed, earlier) if test_keys is None else (pd.Index(keys).isin(test_keys), None)
+            )
             order = np.random.default_rng(seed).permutation(len(train))
             train, test = train[order[~is_test[order]]], train[order[is_test[order]]]
-        steps = steps or self.source.fit(train)
+        steps = (steps or self.source.fit(train)).model_copy(update={"held_out": drawn} if test_keys is None else {})
         return self.source.finish(train, steps), self.source.finish(test, steps)
 
-    def _held_out(self, seed: int, annotated: Keys[str]) -> np.ndarray:
-        marked = self._has(annotated)
+    def _draw(self, keys: np.ndarray, seed: int, earlier: HeldOut | None) -> tuple[np.ndarray, HeldOut]:
+        share, marked = cast(float, self.source.test), np.zeros(len(keys), bool)
+        if earlier:
+            seed, share = earlier.seed, share if "test" in self.source.model_fields_set else earlier.share
         if isinstance(self.rows.masks, SparseMasks | Words):  # a table's mask is the same in all rows
             marked[self.rows.marked] = True
         with blaming("test"):
-            return held_out(self.rows.y, marked, self.source.ties(self.rows), float(self.source.test), seed)  # type: ignore[arg-type]
-
-    def _has(self, keys: Keys[str]) -> np.ndarray:
-        return pd.Index(self.source.keys(self.rows)).isin(keys)
+            is_test = held_out(self.rows.y, marked, self.source.ties(self.rows), share, seed)
+        drawn = HeldOut(seed=seed, share=share, fingerprint=key_of("".join(sorted(keys[is_test])).encode()))
+        if earlier and earlier != drawn:
+            warnings.warn(
+                "These test rows are not those that the weights were tested on. If the files overlap, the model has "
+                "been trained on some of them. Give test rows that it has not seen as test.",
+                stacklevel=2,
+            )
+        return is_test, drawn
 
 
 def per_feature(key: str, values: list[float], count: int, things: str) -> list[float]:

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -51,7 +53,8 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of the cells that are filled hold a number."""
-        cells = self.cells[name][~self.cells[name].str.casefold().isin(_NO_NUMBER)][:_VOTERS]
+        cells = self.cells[name][self.cells[name] != ""][:_VOTERS]
+        cells = cells[~cells.str.casefold().isin(_NO_NUMBER)]
         return bool(2 * (_parse(cells, ".").notna() | _parse(cells, ",").notna()).sum() >= max(len(cells), 1))
 
     def numbers(self, name: str) -> pd.Series:
@@ -67,15 +70,12 @@ class Table:
 
     def words(self, name: str, letter_case: LetterCase = "keep") -> pd.Series:
         """Categories, with "" where a cell is empty. Ignoring case gives each its most common spelling."""
-        cells = self.cells[name]
-        cells = cells.where(~cells.str.casefold().isin(_EMPTY), "").str.replace(r"^(\d+)[.,]00?$", r"\1", regex=True)
-        spellings = cells.value_counts().index
-        usual = {spelling.casefold(): spelling for spelling in reversed(spellings)}
-        if letter_case == "keep" or len(usual) == len(spellings):
-            return cells
-        unified = cells.str.casefold().map(usual)
-        if letter_case is None:
-            odd = unified != cells
+        words = _mapped(self.cells[name], _word)
+        if letter_case == "keep":
+            return words
+        usual = {plain(spelling): spelling for spelling in reversed(words.value_counts().index)}
+        unified = _mapped(words, lambda word: usual[plain(word)])
+        if letter_case is None and (odd := unified != words).any():
             self.refuse(name, odd, f"also stands as {unified[odd].iloc[0]!r}. Set letter_case: ignore, or keep.")
         return unified
 
@@ -87,11 +87,15 @@ class Table:
     def keys(self, names: Iterable[str]) -> list[str]:
         """A fingerprint of each row's values, whatever the order of the columns and the format of the numbers."""
 
-        def values(name: str) -> list[str]:
+        def codes(name: str) -> np.ndarray:
+            """Eight bytes for each cell: its number, or a hash of its text."""
             numbers = _parse(self.cells[name], self._mark(name) or ".")
-            return [*np.where(numbers.isna(), self.words(name).str.casefold(), numbers.map("{:.12g}".format))]
+            own = (numbers.to_numpy().round(9) + 0.0).astype("<f8").view("<i8")
+            texts = self.cells[name][numbers.isna()]
+            own[numbers.isna()] = _mapped(texts, lambda text: int(key_of(_word(text).casefold().encode())[:15], 16))
+            return own
 
-        return [key_of("\x1f".join(row).encode()) for row in zip(*map(values, sorted(names, key=plain)), strict=True)]
+        return [key_of(row.tobytes()) for row in np.column_stack([*map(codes, sorted(names, key=plain))])]
 
     def refuse(self, name: str, faulty: pd.Series, problem: str) -> None:
         if faulty.any():
@@ -102,7 +106,7 @@ class Table:
         """The decimal mark that a column's cells show, else the one that the table's show."""
         if mark := self.decimal or _winner(self._votes[name]) or _winner(sum(self._votes.values())):
             return mark
-        return None if self.separator == ";" or self.cells[name].str.contains(",").any() else "."
+        return None if self.separator == ";" or "," in "".join(self.cells[name].tolist()) else "."
 
     @cached_property
     def _votes(self) -> dict[str, int]:
@@ -113,7 +117,7 @@ class Table:
 
 def as_labels(words: Iterable[str]) -> np.ndarray:
     """Integers if all of them are."""
-    labels = np.array([*words], object)
+    labels = np.array([unicodedata.normalize("NFC", word) for word in words], object)
     return labels.astype(np.int64) if all(re.fullmatch(r"-?\d{1,18}", label) for label in set(labels)) else labels
 
 
@@ -128,6 +132,11 @@ def _winner(votes: int) -> Decimal:
 
 def _parse(cells: pd.Series, mark: str) -> pd.Series:
     """Numbers with this decimal mark, and with or without thousands, per cent or a currency. The rest is NaN."""
+    filled = cells[cells != ""]
+    if re.fullmatch(rf"[\d{mark}eE+-]*", "".join(filled.tolist())):
+        with suppress(ValueError):  # most columns need nothing but this
+            numbers = (filled if mark == "." else filled.str.replace(",", ".")).astype(float)
+            return numbers.where(np.isfinite(numbers)).reindex(cells.index)
     grouping = rf"[{'.' if mark == ',' else ','} '’\u00a0\u202f]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)"
     number = re.compile(rf"([-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,2}})?)\s*(%?)")
@@ -137,5 +146,15 @@ def _parse(cells: pd.Series, mark: str) -> pd.Series:
         found = number.fullmatch(cell) or number.fullmatch(_CURRENCY.sub(r"\1", cell.replace("−", "-")))
         return float(strip("", found[1]).replace(",", ".")) / (100 if found[2] else 1) if found else np.nan
 
+    return _mapped(cells, value).astype(float)
+
+
+def _word(cell: str) -> str:
+    """A spreadsheet may save the code 7 as 7.0."""
+    return "" if cell.casefold() in _EMPTY else re.sub(r"^(\d+)[.,]00?$", r"\1", unicodedata.normalize("NFC", cell))
+
+
+def _mapped(cells: pd.Series, function: Callable[[str], object]) -> pd.Series:
+    """The function runs once for each distinct cell."""
     codes, distinct = pd.factorize(cells)
-    return pd.Series(np.array([*map(value, distinct)], float)[codes], cells.index)
+    return pd.Series(np.array([*map(function, distinct)], object)[codes], cells.index, object)

@@ -52,7 +52,8 @@ class TableFile(_Delimited):
         group_column, groups = self.groups_of(table)
         label, y = self.labels_of(table, [place["id"], group_column])
         # pandas writes its row numbers without a name. In a sorted file they would give the label away.
-        others = [name for name in table.columns if name not in (label, "Unnamed: 0")]
+        spacers = [name for name in table.columns if name.startswith("Unnamed: ") and not table.cells[name].any()]
+        others = [name for name in table.columns if name not in (label, "Unnamed: 0", *spacers)]
         with blaming("table"):
             if like:
                 is_numeric = {name: dtype.kind == "f" for name, dtype in like.X.dtypes.items()}

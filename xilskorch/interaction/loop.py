@@ -10,9 +10,10 @@ from sklearn.base import clone
 
 from ..carrier import WithMasks, count_rows, take
 from ..classifier import XILClassifier
+from ..columns import Columns
 from ..feedback import KINDS, Rule, is_dict
 from ..inspection import by_name, examining
-from ..marks import Spans
+from ..marks import Spans, Words
 from ..methods import AUTO, Reward, is_auto, parse_terms
 from ..names import look_up
 from ..probe import Layout, uncompiled
@@ -115,6 +116,9 @@ class FeedbackLoop:
         """
         is_all, entries = isinstance(rows, str) and rows == ALL, []
         positions: list[Any] = [None] if is_all else self._positions(rows)
+        masks, reward_masks = (
+            SimulatedUser(own) if isinstance(own, Words | Columns) else own for own in (masks, reward_masks)
+        )
         answers = {
             kind: [*map(given, positions)] if callable(given) else given if np.ndim(rows) else [given]
             for kind, given in zip(KINDS, (masks, reward_masks), strict=True)

@@ -34,8 +34,8 @@ class Method(Named, ABC):
     def needs(self) -> Needs:
         return Needs()
 
-    def auto_lam(self, borrowing: float) -> float | None:
-        """`default_lam`, when this share of the rows borrow their mask."""
+    def auto_lam(self, borrowing: float, whole_columns: bool) -> float | None:
+        """`default_lam`, when this share of the rows borrow their mask, and if all masks mark the same columns."""
         return self.default_lam
 
     @abstractmethod

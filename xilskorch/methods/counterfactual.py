@@ -26,7 +26,7 @@ class CE(_OnRefills):
 
     default_lam = 1.0
 
-    def auto_lam(self, borrowing: float) -> float:
+    def auto_lam(self, borrowing: float, whole_columns: bool) -> float:
         # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
         return self.default_lam * (1 - 0.75 * borrowing)
 
@@ -43,8 +43,9 @@ class Consistency(_OnRefills):
 
     default_lam = 0.5
 
-    def auto_lam(self, borrowing: float) -> float:
-        return self.default_lam * (1 + borrowing)
+    def auto_lam(self, borrowing: float, whole_columns: bool) -> float:
+        # A model can ignore a column exactly, so a large λ costs nothing, while a small one leaves it in use.
+        return self.default_lam * (10 if whole_columns else 1 + borrowing)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         change = probe.refilled(self.refill) - probe.logits

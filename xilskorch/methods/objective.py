@@ -145,7 +145,10 @@ def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:
                 "or pass xil=[] for plain training."
             )
     return {
-        name: Term(method, method.auto_lam(drawing.borrowing) if lam == "auto" else float(lam))
+        name: Term(
+            method,
+            method.auto_lam(drawing.borrowing, drawing.donors.marks_whole_columns) if lam == "auto" else float(lam),
+        )
         for name, (method, lam) in terms.items()
     }
 

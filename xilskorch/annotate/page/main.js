@@ -4,7 +4,7 @@ const $ = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (n, thing) => `${n} ${thing}${n === 1 ? "" : "s"}`;
 const AHEAD = 3; // rows that are explained before they are asked for
-const STRATEGY_NAMES = { clusters: "Typical explanations", uncertainty: "Uncertainty", disagreement: "Explainers disagree", random: "Chance", marked: "Already marked" };
+const STRATEGY_NAMES = { clusters: "Clusters of maps", uncertainty: "Uncertainty", disagreement: "Explainers disagree", random: "Chance", marked: "Already marked" };
 const HINTS = {
   images: "Paint over what gives the class away but should not, such as a stamp or a ruler. Rough marks will do. Cover each place where it turns up.",
   texts: "Click a word, or drag across several. Click it again to unmark it.",
@@ -109,7 +109,7 @@ function drawMarks() {
   const chip = (text, value, onclick) => h("button", { className: MARK_CLASSES[value], title: "Unmark in all rows", onclick }, text);
   const chips = [1, 2].flatMap((value) => {
     const kind = KINDS[value], without = marks.shared.map((own) => (own === value ? 0 : own));
-    if (state.kind === "images") return marks.shared.includes(value) ? [chip("The striped area", value, () => change([[marks.shared, without, true]]))] : [];
+    if (state.kind === "images") return marks.shared.includes(value) ? [chip("The faint area", value, () => change([[marks.shared, without, true]]))] : [];
     return marks.names[kind].map((name) => chip(name, value, () => perform([{ for_all: true, cleared: [name] }], [{ for_all: true, [kind]: [name] }])));
   });
   view.showMarks(marks);
@@ -162,7 +162,7 @@ function drawQueue() {
     const button = h("button", { className, ariaCurrent: index === place, onclick: () => show(index).catch(complain) });
     cached(`rows/${number}`).then((row) => {
       if (row.picture) button.append(h("img", { src: row.picture, alt: "" }));
-      button.append(h("span", {}, row.words?.slice(0, 12).join(" ") ?? row.name));
+      button.append(h("span", {}, row.words?.slice(0, 12).map((word, unit) => row.gaps[unit] + word).join("") ?? row.name));
       if (index === place) button.scrollIntoView({ block: "nearest" });
     }, complain);
     return h("li", {}, button);
@@ -203,6 +203,8 @@ async function explain() {
   if (current?.asked !== asked) return;
   $("answer").replaceChildren(...label, " · the model says ", ...verdict(row, found));
   view.showWeights(found.weights);
+  $("against").hidden = !found.weights.some((weight) => weight < 0);
+  $("for").textContent = $("against").hidden ? "counts most" : "speaks for the answer";
 }
 
 // Revising
@@ -222,9 +224,11 @@ async function drawResult() {
     const figures = h("p", { className: "change" }, `${percent(before)} → `, h("b", { className }, percent(after)));
     return h("div", { id: name }, h("h3", {}, title), figures, h("p", { className: "note" }, note(model.measured_on)));
   }));
+  $("advice").hidden = !(model.after.reliance > 0.1);
   const gallery = h("div", { id: "gallery", className: state.kind }, ...["Row", "Before", "After"].map((title) => h("h3", {}, title)));
   $("gallery").replaceWith(gallery);
-  for (const number of [...new Set([...state.marked, ...queue])].slice(0, state.kind === "images" ? 6 : 3)) {
+  const marked = [...queue.filter((row) => state.marked.includes(row)), ...state.marked];
+  for (const number of [...new Set([...marked, ...queue])].slice(0, state.kind === "images" ? 7 : 3)) {
     const [row, stored] = await Promise.all([cached(`rows/${number}`), api(`rows/${number}/marks`)]);
     const figure = (caption, view) => {
       view?.showMarks(new Marks(row.size, stored));

@@ -28,8 +28,9 @@ function fill(canvas, colourOf) {
 function picture(row, explained, editor) {
   const { width, height } = row;
   const heat = h("canvas", { width, height }), paint = h("canvas", { width, height, className: "marks" });
+  const edges = h("canvas", { width: 600, height: Math.ceil(600 / row.aspect) });
   const className = `picture ${explained ? "explained" : ""} ${width <= 32 ? "coarse" : ""}`;
-  const node = h("div", { className }, h("img", { src: row.picture, alt: row.name }), heat, paint);
+  const node = h("div", { className }, h("img", { src: row.picture, alt: row.name }), heat, paint, edges);
   node.style.setProperty("--aspect", row.aspect);
   if (editor) makePaintable(node, row, editor);
   return {
@@ -41,16 +42,32 @@ function picture(row, explained, editor) {
       fill(heat, (unit) => explained && weights && colourOf(weights[unit]));
     },
     showMarks(marks) {
-      fill(paint, (unit) => {
-        const value = marks.at(unit), x = unit % width, y = (unit - x) / width;
-        if (!value) return null;
-        const isInside = x > 0 && x < width - 1 && [-1, 1, -width, width].every((step) => marks.at(unit + step) === value);
-        const isStripe = !marks.own[unit] && Math.floor((x + y) / Math.ceil(width / 60)) % 2;
-        const opacity = explained ? (isInside ? 0 : width > 32 ? 200 : 60) : isStripe ? 60 : isInside ? 125 : 190;
-        return [...MARK_COLOURS[value], opacity];
-      });
+      fill(paint, (unit) => editor && !explained && marks.at(unit) && [...MARK_COLOURS[marks.at(unit)], marks.own[unit] ? 105 : 40]);
+      outline(edges, marks, width, height);
     },
   };
+}
+
+// A thin line around each marked area, fainter where the mark is not the row's own.
+function outline(canvas, marks, width, height) {
+  const pen = canvas.getContext("2d"), [across, down] = [canvas.width / width, canvas.height / height];
+  const style = (x, y) => x < 0 || y < 0 || x >= width || y >= height ? 0 : marks.own[y * width + x] || 2 + marks.at(y * width + x);
+  const paths = [0, 1, 2, 3, 4].map(() => new Path2D());
+  for (let y = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      if (!marks.at(y * width + x)) continue;
+      const own = style(x, y), [left, top] = [x * across, y * down];
+      if (style(x - 1, y) !== own) paths[own].rect(left, top, 3, down);
+      if (style(x + 1, y) !== own) paths[own].rect(left + across - 3, top, 3, down);
+      if (style(x, y - 1) !== own) paths[own].rect(left, top, across, 3);
+      if (style(x, y + 1) !== own) paths[own].rect(left, top + down - 3, across, 3);
+    }
+  }
+  pen.reset();
+  for (const own of [1, 2, 3, 4]) {
+    pen.fillStyle = `rgb(${MARK_COLOURS[2 - (own % 2)]}, ${own > 2 ? 0.55 : 1})`;
+    pen.fill(paths[own]);
+  }
 }
 
 function makePaintable(node, row, editor) {

@@ -1,0 +1,62 @@
+"""Peak memory while 20,000 JPEG photos of 224×224 with 200 masks are loaded, audited and revised for one epoch."""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from xilskorch import FeedbackLoop, XILClassifier, audit, load_data
+from xilskorch.extras import quiet_transformers
+from xilskorch.models import ConvNet, pretrained
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--photos", type=int, default=20_000)
+parser.add_argument("--pretrained", help="a Hugging Face model in place of a ConvNet, such as microsoft/resnet-18")
+options, start = parser.parse_args(), time.perf_counter()
+
+
+def passed(stage):
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{stage}: {time.perf_counter() - start:.0f} s so far, at most {peak:.2f} GB", flush=True)
+
+
+def write_photos(folder):
+    """Details of two pictures, with a square in a corner whose colour gives the class."""
+    rng, pictures, mask = np.random.default_rng(0), [data.astronaut(), data.coffee()], np.zeros((224, 224), bool)
+    mask[:32, :32] = True
+    for name in ("photos/0", "photos/1", "masks"):
+        (folder / name).mkdir(parents=True)
+    for number in range(options.photos):
+        label, (top, left) = number % 2, rng.integers([176, 288])
+        photo = pictures[label][top : top + 224, left : left + 224].copy()
+        photo[mask] = [255 * label, rng.integers(256), 255 - 255 * label]
+        Image.fromarray(photo).save(folder / f"photos/{label}/{number}.jpg")
+        if number < 200:
+            Image.fromarray(mask).save(folder / f"masks/{number}.png")
+    (folder / "spec.yaml").write_text("data: {images: photos, masks: masks}\nmodel: conv_net")
+
+
+with tempfile.TemporaryDirectory() as folder:
+    write_photos(Path(folder))
+    start = time.perf_counter()
+    train, test = load_data(Path(folder, "spec.yaml"))
+    passed("loaded")
+    module = (
+        quiet_transformers() and pretrained(options.pretrained, 2)
+        if options.pretrained
+        else ConvNet(channels=(8, 16), hidden=64)
+    )
+    net = XILClassifier(module, max_epochs=1, batch_size=32, verbose=0, random_state=0).fit(
+        train.X[:320], train.y[:320]
+    )
+    print(audit(net, train.X, train.y, train.masks, wr_rows=4).round(3))
+    passed("audited")
+    loop = FeedbackLoop(net, train.with_masks, train.y)
+    loop.select()
+    print(audit(loop.revise().net, test.X, test.y, test.masks, explainers=[]).round(3))
+    passed("revised")

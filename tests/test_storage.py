@@ -268,3 +268,10 @@ def test_a_saved_model_is_tested_on_rows_that_it_has_not_seen_and_is_not_moved_f
     trained(tmp_path, {"images": "photos"})
     assert own.exists()
     assert (tmp_path / "out/earlier-1/models" / model.name).exists()
+
+
+@pytest.mark.parametrize("labels", [[False, True], [-1.0, 1.0], ["1", "é"], np.array(["2020-01", "2021-06"], "M8[M]")])
+def test_labels_come_back_as_they_were(labels, tmp_path, table):
+    net = quiet(MLP).fit(table[0], np.asarray(labels)[table[1]])
+    net.save(path := tmp_path / "new/net.safetensors")
+    np.testing.assert_array_equal(XILClassifier.load(path).predict(table[0]), net.predict(table[0]), strict=True)

@@ -33,7 +33,7 @@ def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float
     active above `threshold`, by default the mean of the scaled maps. Rows without feedback and blank maps are
     left out. If all maps are blank, the score is the worst, 1.
     """
-    maps, masks = to_array(maps), check_masks(masks, "masks")
+    maps, masks = to_array(maps), to_array(check_masks(masks, "masks"))
     if not np.isfinite(maps).all():
         raise ValueError("maps contains NaN or infinity. Check the model's weights.")
     if maps.ndim == 3 and masks.ndim == 4:

@@ -24,7 +24,7 @@ from .weights import with_weights
 
 VERSION = 1
 _KEY = "xilskorch"
-_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_", "xil_"
+_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_"
 _NOT_PARAMS = "module", "tokenizer", "device", "compile"
 _FOR_PREDICTING = "module__", "predict_nonlinearity", "dataset", "iterator_valid"
 _PREPROCESSING: TypeAdapter[Any] = TypeAdapter(Preprocessing | None)
@@ -57,10 +57,12 @@ def save(net: Any, path: Path) -> None:
         "preprocessing": _PREPROCESSING.dump_python(net.preprocessing_, mode="json"),
         "params": (params := _storable(given)),
         "left_out": sorted({*net.left_out_, *(given.keys() - params.keys())}),
-        "fitted": _storable(fitted),
+        "fitted": {name: encode(value) for name, value in fitted.items()}
+        | _storable({"xil_": getattr(net, "xil_", [])}),
         "history": [_storable(epoch | {"batches": []}) for epoch in net.history],
     }
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}  # some may be tied
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, safetensors.torch.save(tensors, {_KEY: json.dumps(contents)}))
 
 
@@ -113,7 +115,7 @@ def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, over
         net = cls(module, **params).initialize()
     net.module_.eval()
     net.module_options_ = options
-    vars(net).update({name: decode(value) for name, value in contents["fitted"].items() if name in _FITTED})
+    vars(net).update({name: decode(value) for name, value in contents["fitted"].items() if name in (*_FITTED, "xil_")})
     net.initialize_optimizer()  # with the rate that lr="auto" chose
     net.history_ = History({key: decode(value) for key, value in epoch.items()} for epoch in contents["history"])
     net.preprocessing_ = _PREPROCESSING.validate_python(contents["preprocessing"])

@@ -41,7 +41,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"dict": [[encode(key), encode(entry)] for key, entry in value.items()]}
     if isinstance(value, np.ndarray):
-        return {"array": encode(value.tolist()), "dtype": value.dtype.str}
+        entries = value.astype(np.int64) if value.dtype.kind in "mM" else value  # dates
+        return {"array": encode(entries.tolist()), "dtype": value.dtype.str}
     if isinstance(value, torch.Tensor):
         return {"tensor": encode(value.detach().cpu().numpy())}
     if isinstance(value, type) and value in _CLASSES.values():

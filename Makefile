@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs wheel
 
 demo: .venv/installed
 	$(BIN)/xilskorch run quickstart
@@ -14,6 +14,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+wheel: .venv/installed
+	.ci/wheel
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

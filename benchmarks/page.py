@@ -12,14 +12,16 @@ from playwright.sync_api import expect, sync_playwright
 
 from xilskorch import load_data
 
-# From the key press to the first frame that shows another row and the model's answer.
-TIME_NEXT = """() => new Promise((resolve) => {
+# From the key press to the first frame that shows another row, and to the first that shows the model's answer.
+TIME_NEXT = """async () => {
   const text = (id) => document.getElementById(id).textContent, name = text("name"), start = performance.now();
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true }));
-  const look = () => text("name") !== name && text("answer").includes("says")
-    ? resolve(performance.now() - start) : requestAnimationFrame(look);
-  requestAnimationFrame(look);
-})"""
+  const until = async (holds) => {
+    while (!holds()) await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+  };
+  return [await until(() => text("name") !== name), await until(() => text("answer").includes("says"))];
+}"""
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--screenshots", type=Path, help="a folder for the tutorial's pictures")
@@ -57,9 +59,10 @@ def follow_tutorial(page, train):
 
 
 def time_rows(page, title):
-    """A person looks at each row for half a second at least."""
-    times = [page.wait_for_timeout(500) or page.evaluate(TIME_NEXT) for _ in range(30)]
-    print(f"next row, {title}: median {np.median(times):.0f} ms, worst {max(times):.0f} ms")
+    """A person looks at each row for a second at least."""
+    times = np.array([page.wait_for_timeout(1000) or page.evaluate(TIME_NEXT) for _ in range(25)])
+    for what, own in zip(("the row", "with its explanation"), times.T, strict=True):
+        print(f"{title}, {what}: median {np.median(own):.0f} ms, worst {own.max():.0f} ms")
 
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

@@ -14,3 +14,4 @@ runs:
   no_decoy: {xil: [], data: {decoy: false}}
 evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 3000}
 seeds: [0, 1, 2]
+threads: 2

@@ -13,3 +13,4 @@ runs:
   no_decoy: {xil: [], data: {decoy: false}}
 evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 1000}
 seeds: [0, 1, 2]
+threads: 2

@@ -7,3 +7,4 @@ runs:
   rrr: {xil: [[rrr, 2560]]}
   triple: {xil: [[rrr, 2560], [rrr_g, 1], [rbr, 391]]}
 evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 500}
+threads: 2

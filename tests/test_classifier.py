@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,7 +22,7 @@ from skorch.helper import predefined_split
 from torch import nn
 
 from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, audit, wr_score, wr_scorer
-from xilskorch.callbacks import OneCycle
+from xilskorch.callbacks import EachStep, OneCycle
 from xilskorch.methods import METHODS
 from xilskorch.models import MLP
 
@@ -330,3 +331,8 @@ def test_ctrl_c_keeps_the_model_and_is_not_swallowed(table):
 def test_bad_parameters_are_named(params, message, table):
     with pytest.raises((ValueError, TypeError), match=message):
         quiet(MLP, **params).fit(*table)
+
+
+def test_ctrl_c_inside_a_callback_is_not_taken_for_early_stopping(table):
+    with pytest.raises(KeyboardInterrupt):
+        quiet(mlp(), callbacks=[EachStep(lambda: signal.raise_signal(signal.SIGINT))]).fit(*table)

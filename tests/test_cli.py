@@ -1,6 +1,8 @@
+import json
 import subprocess
 import sys
 
+import jsonschema
 import pandas as pd
 import pytest
 import yaml
@@ -12,6 +14,7 @@ from xilskorch import XILClassifier
 from xilskorch.cli import app
 from xilskorch.experiments.files import bundled_specs, read_spec
 from xilskorch.experiments.runner import Experiment
+from xilskorch.experiments.schema import schema
 from xilskorch.experiments.spec import Spec
 
 SMALL = """
@@ -89,8 +92,8 @@ def test_the_resolved_spec_repeats_the_run_and_earlier_results_are_kept(run, tmp
     assert run(SMALL, "--set", "train.max_epochs=2").exit_code == 0
     first, resolved = scores(tmp_path), (tmp_path / "out" / "spec.yaml").read_text()
     assert yaml.safe_load(resolved)["train"] == {"max_epochs": 2, "batch_size": 512, "lr": 0.001}
-    assert "earlier-1" in run(resolved).output
-    assert scores(tmp_path).equals(first)
+    assert "earlier-1" in run(resolved, "--set", "evaluate.metrics=[accuracy]").output
+    assert scores(tmp_path).drop(columns="test_accuracy").equals(first.drop(columns="test_accuracy"))
     assert pd.read_csv(tmp_path / "out" / "earlier-1" / "results.csv").drop(columns="fit_seconds").equals(first)
 
 
@@ -131,6 +134,14 @@ def test_a_failed_run_does_not_stop_the_others(run, tmp_path):
         ("evaluate.metrics=[roc_auc]", ["evaluate.metrics.0:", "multi_class"]),
         ("evaluate.row=1", ["evaluate.row:", "'rows'"]),
         ("seeds=[1, 1]", ["seeds:", "different"]),
+        ("runs.a={sweep: {lr: [1, fast]}}", ["runs.a.train.lr:", "'fast'"]),
+        ("runs.a={sweep: {lr: [1, 1]}}", ["runs.a:", "two runs named 'a (lr=1)'"]),
+        ("runs.a.combinations={of: [rrr, rrrg]}", ["runs.a.xil.0:", "'rrr_g'"]),
+        ("runs.a.combinations={of: [rrr], sizes: [2]}", ["runs.a.combinations.sizes:"]),
+        (f"runs.a.combinations.of={[*range(60)]}", ["runs:", "may have 100,000"]),
+        ("only=[vanila]", ["only:", "'vanilla'"]),
+        ("tables.T.runs=[atuo]", ["tables.T.runs:", "'auto'"]),
+        ("threads=0", ["threads:"]),
         ("seeds", ["key.path=value"]),
     ],
 )
@@ -148,6 +159,8 @@ def test_a_bad_spec_fails_before_training(override, expected, run, tmp_path, mon
         ("", "at least the keys data and model"),
         ("data: {name: decoy_digits}", "model: This key is required"),
         (SMALL + "data: {}", "line 6: This is not valid YAML: the key 'data' is repeated"),
+        ("extends: spec.yaml", "extends: Name a bundled spec"),
+        ("extends: quikstart", "Did you mean 'quickstart'"),
         ("data: [", "not valid YAML"),
         ("data: !!python/object/apply:os.getcwd []", "not valid YAML"),
         pytest.param("#" * 2**18, "at most 128 KB", id="large"),
@@ -177,9 +190,11 @@ def test_yaml_is_read_as_people_mean_it(tmp_path):
 @pytest.mark.parametrize("name", bundled_specs())
 def test_bundled_specs_are_valid(name, large_data):
     path = bundled_specs()[name]
-    experiment = Experiment(Spec.read(path), path.parent)
-    experiment.check()
-    assert len(experiment.jobs) > 1
+    spec = Spec.read(path)
+    jsonschema.validate(read_spec(path), schema())
+    assert len(spec.jobs) > 1
+    if not name.startswith("paper_"):  # their runs are those of `paper`
+        Experiment(spec, path.parent).check(spec.jobs)
 
 
 def test_a_text_spec_takes_a_pretrained_model_from_a_folder(run, tmp_path, large_data):
@@ -210,3 +225,35 @@ def test_list_shows_everything_by_name():
 def test_help_does_not_import_torch():
     code = "import sys, xilskorch.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("fault", [{"trian": {}}, {"train": {"max_epoch": 1}}, {"runs": {"a": {"xil": ["rrrr"]}}}])
+def test_the_schema_takes_specs_and_marks_typos(fault):
+    printed, spec = json.loads(CliRunner().invoke(app, ["schema"]).stdout), yaml.safe_load(SMALL)
+    jsonschema.validate(spec | {"data": {"images": "photos", "size": 96, "marks": "relevant"}}, printed)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(spec | fault, printed)
+
+
+def test_the_papers_specs_have_its_schedule_and_figures():
+    paper, short, fifth = (Spec.read(bundled_specs()[name]) for name in ("paper", "paper_short", "paper_table_5"))
+    assert (len(paper.jobs), len(short.jobs), len(fifth.jobs), [*fifth.tables]) == (240, 64, 20, ["Table 5"])
+    assert {(own.train["max_epochs"], own.train["feedback_batch_size"]) for own in map(paper.settings, paper.runs)} == {
+        (50, "all")
+    }
+    assert [name for name, run in paper.runs.items() if "test_accuracy" not in run.published] == [
+        "mnist/rrr_g+rbr",
+        "fashion/rrr_g+rbr",
+    ]
+    assert fifth.runs["fashion/rrr+rrr_g+rbr"].published["wr_lime"] == 0.256
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra"),
+    [(["annotate", "quickstart"], "annotate"), (["run", "quickstart", "--scheduler", "x"], "cluster")],
+)
+def test_a_missing_extra_gives_the_command_that_installs_it(arguments, extra, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("xilskorch.extras.find_spec", lambda name: None)
+    result = CliRunner().invoke(app, arguments)
+    assert (result.exit_code, f'pip install ".[{extra}]"' in result.stderr) == (2, True)

@@ -1,6 +1,5 @@
 """What every explainer of the catalogue must keep to, on a CNN, an MLP, a BERT and a ViT."""
 
-import copy
 import gc
 import weakref
 from functools import reduce
@@ -11,11 +10,10 @@ import numpy as np
 import pytest
 import torch
 import zoo
-from networks import count_hooks, quiet, weights
-from steps import gradient_of
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from networks import quiet, weights
 
-from xilskorch import Penalty, Probe, catalogue, explain, wr_score, wr_scorer
+from xilskorch import Penalty, catalogue, explain, wr_score, wr_scorer
+from xilskorch.checks import check_gradient, check_maps
 from xilskorch.explainers import EXPLAINERS
 
 MODELS = {
@@ -53,20 +51,11 @@ def case(name, kind):
 @pytest.mark.parametrize(("name", "kind"), PAIRS)
 def test_a_map_ignores_its_batch_and_padding_and_changes_nothing(name, kind):
     module, X, explainer, masks = case(name, kind)
-    before, state = weights(module.train()), torch.get_rng_state()
-    maps = explain(module, X, explainer)
+    maps = check_maps(explainer, module, X)
     assert maps.shape == (masks.shape if explainer.has_map else (4,))
     assert np.abs(maps).max() > 0 or name == "anchors"  # these models may predict one class whatever is hidden
-    alone = explain(module, zoo.take(X, [3], width=4), explainer)
     if kind == "bert" and explainer.has_map:
         assert not maps[X["attention_mask"] == 0].any()
-        maps = maps[:, :4]
-    np.testing.assert_allclose(alone, maps[3:], rtol=1e-5, atol=1e-7 * np.abs(maps).max())
-    assert torch.equal(weights(module), before)
-    assert torch.equal(torch.get_rng_state(), state)
-    assert all(layer.training for layer in module.modules())
-    assert all(parameter.grad is None for parameter in module.parameters())
-    assert count_hooks(module) == 0
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -88,27 +77,9 @@ def test_an_explainer_for_scoring_only_is_refused_as_a_term(name, table):
 
 
 @pytest.mark.parametrize(("name", "kind"), TRAINABLE)
-def test_a_loss_matches_finite_differences_with_its_constants_held(name, kind, monkeypatch):
-    module, X, explainer, masks = case(name, kind)
-    start, constants = parameters_to_vector(module.parameters()).detach(), []
-    direction = torch.randn_like(start)
-    if kind == "bert":  # the padding token's embedding gets no gradient, by torch's rule
-        direction[:8] = 0
-
-    def loss(module, held):
-        monkeypatch.setattr(Probe, "held", held)
-        probe = zoo.probe_of(module, X, explainer.needs, masks, training=True)
-        return Penalty(explainer)(probe, probe.layout.weights(probe.batch.masks)).sum()
-
-    def loss_at(offset):
-        moved, replay = copy.deepcopy(module), iter(constants)
-        vector_to_parameters(start + offset * direction, moved.parameters())
-        return loss(moved, lambda self, value: next(replay)).item()
-
-    value = loss(module, lambda self, value: constants.append(value.detach()) or constants[-1])
-    slope = (gradient_of(value, module) @ direction).item()
-    assert slope != 0
-    assert slope == pytest.approx((loss_at(1e-8) - loss_at(-1e-8)) / 2e-8, rel=1e-3)
+def test_a_loss_matches_finite_differences_with_its_constants_held(name, kind):
+    module, X, explainer, _ = case(name, kind)
+    check_gradient(Penalty(explainer), module, X)
 
 
 @pytest.mark.parametrize(("name", "kind"), TRAINABLE)

@@ -96,3 +96,19 @@ def test_the_tutorials_last_commands(tmp_path):
     python("-m", "xilskorch", "predict", "results/surfaces/models/auto-0.safetensors", *predict[2:], cwd=tmp_path)
     found = pd.read_csv(tmp_path / "checked/predictions.csv")
     assert (found.name.map(lambda name: Path(name).parent.name) == found.prediction).mean() == pytest.approx(revised)
+
+
+def test_a_new_loss_is_checked_and_compared(tmp_path):
+    assert python(ROOT / "examples/my_losses.py", cwd=tmp_path).count("passed") == 4
+    python(
+        "-m",
+        "xilskorch",
+        "run",
+        ROOT / "examples/new_loss.yaml",
+        "--set",
+        "seeds=[0]",
+        "--set",
+        "only=[mine]",
+        cwd=tmp_path,
+    )
+    assert pd.read_csv(tmp_path / "results/new_loss/results.csv").test_accuracy[0] > 0.85

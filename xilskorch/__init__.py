@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .auditing import audit
     from .carrier import WithMasks
+    from .checks import check_explainer, check_method
     from .classifier import XILClassifier
     from .columns import Columns
     from .experiments.data import load_data
@@ -66,6 +67,8 @@ __all__ = [
     "Words",
     "XILClassifier",
     "audit",
+    "check_explainer",
+    "check_method",
     "counterfactual_score",
     "counterfactual_scorer",
     "explain",
@@ -81,7 +84,7 @@ __all__ = [
 ]
 _HOMES = (
     *("carrier", "marks", "columns", "probe", "explainers", "methods", "inspection", "classifier"),
-    *("metrics", "scorers", "auditing", "faithful", "interaction", "experiments.data"),
+    *("metrics", "scorers", "auditing", "faithful", "interaction", "checks", "experiments.data"),
 )
 
 

@@ -1,16 +1,15 @@
 """Every measure of one model in one table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .explainers import with_map
-from .inspection import Subject, by_name, examining, suited
+from .inspection import by_name, examining, suited
 from .labels import encode
-from .metrics import annotated_rows, counterfactual_answers, probabilities, refilled_answers, wrong_reason_of
+from .metrics import annotated_rows, counterfactual_answers, floor_of, probabilities, refilled_answers, wrong_reason_of
 from .refill import Refill
 from .rows import labelled
 
@@ -70,17 +69,12 @@ def audit(
             wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(subject.rows.shape[1:]), 10, 200))
         explained = np.sort(rng.permutation(annotated)[:wr_rows])
         for name, explainer in chosen.items():
-            result, floor = (wrong_reason_of(s, explainer, explained) for s in (subject, _blinded(subject)))
-            # A network that cannot see the masked features may well have nothing but blank maps.
-            extra = {"floor": floor.score if len(floor.per_row) else 0.0, "blank": result.n_blank}
+            result = wrong_reason_of(subject, explainer, explained)
+            extra = {"floor": floor_of(subject, explainer, explained), "blank": result.n_blank}
             table[f"wr_{name}"] = _mean(result.per_row, rng) | {"value": result.score} | extra
     columns = ["value", "low", "high", "floor", "rows", "blank"]
     frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)
     return frame.astype({"rows": int, "blank": "Int64"}).rename_axis("measure")
-
-
-def _blinded(subject: Subject) -> Subject:
-    return replace(subject, network=replace(subject.network, blind=True))
 
 
 def _mean(values: np.ndarray, rng: np.random.Generator) -> dict[str, float]:

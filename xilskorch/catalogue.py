@@ -34,7 +34,7 @@ def _entry(cls: type[Explainer]) -> str:
     options = ", ".join(cls().options)
     cells = (
         f"`{cls.name}`{' †' * cls.from_survey}<br>`{cls.__name__}({options})`",
-        f"{summary} {formula}",
+        f"{summary} {formula}".replace("][", "]\\["),  # or Markdown would see a link
         "; ".join(requirement.text for requirement in cls.requires),
         "yes" if cls.trainable else "no",
         cls.cost,

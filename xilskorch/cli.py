@@ -1,5 +1,6 @@
 """The `xilskorch` command. Heavy imports wait until a command needs them."""
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from .experiments.results import Results
-    from .experiments.runner import Experiment
+    from .experiments.sweep import Sweep
 
 app = typer.Typer(
     help="Train classifiers to be right for the right reasons.",
@@ -32,64 +32,78 @@ def _show_warnings_as_notes(context: typer.Context) -> None:
     warnings.showwarning = lambda message, *args, **kwargs: typer.echo(f"Note: {message}", err=True)
 
 
+Out = Annotated[Path | None, typer.Option(help="The folder for the results.", show_default="results/SPEC")]
+
+
 @app.command()
 def run(
     spec: SpecName,
-    out: Annotated[Path | None, typer.Option(help="The folder for the results.", show_default="results/SPEC")] = None,
+    out: Out = None,
     overrides: Overrides = None,
+    jobs: Annotated[int, typer.Option(min=1, help="How many jobs to run at a time on this machine.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster instead.")
+    ] = None,
 ) -> None:
-    """Train, score and save every run of a spec."""
+    """Train, score and save every run of a spec. The same command goes on where it stopped."""
     from rich.console import Console
 
-    from .experiments.files import find_spec
-    from .experiments.spec import Spec
-
     with _refusing_bad_input():
-        path = find_spec(spec)
-        checked = Spec.read(path, overrides or ())
+        sweep = _sweep(spec, out, overrides)
+        if feedback := sweep.experiment.data.feedback:
+            typer.echo(f"Using {len(feedback)} annotations from {feedback.path}", err=True)
+        try:
+            results = sweep.run(jobs, scheduler)
+        except KeyboardInterrupt:
+            _fail("Stopped. The finished jobs are kept, and the same command goes on from there.", status=130)
 
-        from .experiments.results import Results
-        from .experiments.runner import Experiment
+    from .report import for_terminal
 
-        experiment = Experiment(checked, path.parent)
-        experiment.check()
-        results = Results(out or Path("results", path.stem), checked)
-    if feedback := experiment.data.feedback:
-        typer.echo(f"Using {len(feedback)} annotations from {feedback.path}", err=True)
-    failures = _run_jobs(experiment, results)
-    if results.outcomes:
+    if results.scores:
         files = results.draw()
-        Console().print(results.table())
+        (console := Console()).print(for_terminal(results.frame, console.width))
         typer.echo(f"Wrote {', '.join(files)} to {results.folder}")
     if results.earlier:
         typer.echo(f"The files that were there are now in {results.earlier}")
-    if failures:
-        _fail("\n".join(failures), status=1)
+    if results.failures:
+        _fail("\n".join(f"{job}: {failure.message}" for job, failure in results.failures.items()), status=1)
 
 
-def _run_jobs(experiment: "Experiment", results: "Results") -> list[str]:
-    """Run everything under a progress bar, and return the messages of the jobs that failed."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+@app.command()
+def check(spec: SpecName, out: Out = None, overrides: Overrides = None) -> None:
+    """Validate a spec without training anything, and count its jobs."""
+    with _refusing_bad_input():
+        sweep = _sweep(spec, out, overrides)
+    counts = f"{len(sweep.spec.runs)} runs, {len(sweep.keys)} jobs"
+    typer.echo(f"The spec is valid: {counts}, of which {len(sweep.done)} are finished in {sweep.folder}")
 
-    failures = []
-    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=len(experiment.jobs))
-        for done, (name, seed) in enumerate(experiment.jobs, start=1):
-            job = f"{name}, seed {seed}"
 
-            def report(stage: str, share: float, job: str = job) -> None:
-                bar.update(task, advance=share, description=f"{job}: {stage}")
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that run wrote.")]) -> None:
+    """Write one HTML page of a folder's results, and its tables as Markdown and LaTeX."""
+    from .report import write_report
 
-            try:
-                outcome, net = experiment.run(name, seed, report)
-                results.add(outcome, net)
-                bar.console.print(f"{job}: {outcome.scores['test_accuracy']:.1%}", markup=False, highlight=False)
-            except (FloatingPointError, ValueError) as error:
-                failures.append(f"{job}: {error}")
-            bar.update(task, completed=done)
-    return failures
+    with _refusing_bad_input():
+        typer.echo(f"Wrote {', '.join(write_report(folder))} to {folder}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of specs, which gives editors completion."""
+    from .experiments.schema import schema
+
+    typer.echo(json.dumps(schema(), indent=1))
+
+
+def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> "Sweep":
+    from .experiments.files import find_spec
+    from .experiments.spec import Spec
+
+    spec = Spec.read(path := find_spec(name), overrides or ())
+
+    from .experiments.sweep import Sweep
+
+    return Sweep(spec, path, out or Path("results", path.stem))
 
 
 @app.command()
@@ -105,12 +119,12 @@ def annotate(
     """Mark what must not matter on a local page, and revise the model there."""
     from .experiments.files import find_spec
     from .experiments.spec import Spec
-    from .extras import require_server
+    from .extras import require
 
     with _refusing_bad_input():
         path = find_spec(spec)
         checked = Spec.read(path, overrides or ())
-        require_server()
+        require("annotate", "fastapi", "uvicorn")
 
         from .annotate import Workshop, listen, serve
 

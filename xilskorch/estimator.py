@@ -1,6 +1,7 @@
 """A skorch classifier that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
 
 import copy
+import dis
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -257,8 +258,8 @@ class Estimator(OnAnyDevice):
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         try:
             super().notify(method_name, **cb_kwargs)
-        except KeyboardInterrupt:
-            self.stopped_by_callback_ = True
+        except KeyboardInterrupt as interrupt:
+            self.stopped_by_callback_ = _comes_from_a_raise(interrupt)
             raise
 
     @contextmanager
@@ -358,6 +359,14 @@ def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:
     values = [parameter.data for group in groups for parameter in group["params"]]
     chosen = {"fused", "foreach", "differentiable", "capturable"} & set(options).union(*groups)
     return not chosen and all(v.is_floating_point() and v.is_contiguous() and (v.is_cpu or v.is_cuda) for v in values)
+
+
+def _comes_from_a_raise(error: BaseException) -> bool:
+    """Ctrl-C may fall into a callback too, and must not pass for its decision to stop."""
+    place: Any = error.__traceback__
+    while place.tb_next:
+        place = place.tb_next
+    return place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
 def _whole_batch(batch: Any) -> Any:

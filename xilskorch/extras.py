@@ -20,6 +20,6 @@ def quiet_transformers() -> ModuleType:
     return transformers
 
 
-def require_server() -> None:
-    if not all(map(find_spec, ("fastapi", "uvicorn"))):
-        raise ImportError('This needs FastAPI and uvicorn. In the clone, run: pip install ".[annotate]"')
+def require(extra: str, *packages: str) -> None:
+    if missing := [name for name in packages if not find_spec(name)]:
+        raise ImportError(f'This needs {" and ".join(missing)}. In the clone, run: pip install ".[{extra}]"')

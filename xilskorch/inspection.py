@@ -1,8 +1,9 @@
 """Running a trained model on data without changing anything about it."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -26,6 +27,8 @@ from .randomness import seeded
 from .rows import Batch, Rows, as_rows, chunks
 from .texts import Texts
 
+# Called before each chunk of rows. The feedback page's server answers other requests then.
+BETWEEN_CHUNKS: ContextVar[Callable[[], None]] = ContextVar("between_chunks", default=lambda: None)
 _PATIENCE = 2  # seconds before a progress bar shows
 
 
@@ -64,6 +67,7 @@ class Subject:
         watched = self.verbose and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         with tqdm(total=len(positions), unit="rows", delay=_PATIENCE, leave=False, disable=not watched) as bar:
             for chunk in chunks(positions, size):
+                BETWEEN_CHUNKS.get()()
                 yield chunk, self.network.prepare(self.rows.batch(chunk))
                 bar.update(len(chunk))
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -170,6 +171,12 @@ def wrong_reason_of(
             yield maps, probe.layout.marks(masks_of(probe.batch)), probe.present_in_map
 
     return overlap(chunks, len(subject.rows), threshold)
+
+
+def floor_of(subject: Subject, explainer: Explainer, positions: np.ndarray) -> float:
+    """The wr of the network with the masked features held at zero. It may well have nothing but blank maps."""
+    floor = wrong_reason_of(replace(subject, network=replace(subject.network, blind=True)), explainer, positions)
+    return floor.score if len(floor.per_row) else 0.0
 
 
 @torch.no_grad()

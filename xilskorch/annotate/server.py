@@ -14,6 +14,7 @@ from fastapi import Body, FastAPI, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from .desk import Edit
+from .worker import Length
 from .workshop import Busy, Workshop
 
 MOST_REQUEST_BYTES = 2**21
@@ -88,7 +89,7 @@ def serve(workshop: Workshop, listener: socket.socket, announce: Callable[[str],
         uvicorn.Server(config).run([listener])
     workshop.stop()
     with suppress(TimeoutError):  # torch aborts if the process ends in mid-step
-        workshop.worker.submit(lambda: None).result(30)
+        workshop.worker.submit(lambda: None, Length.TRAINING).result(30)
 
 
 def _refusal(request: Request, token: str) -> Response | None:

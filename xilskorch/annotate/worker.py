@@ -1,36 +1,48 @@
 """The one thread that runs models."""
 
+import itertools
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextvars import Context
+from enum import IntEnum
 from typing import Any
+
+from ..inspection import BETWEEN_CHUNKS
+
+
+class Length(IntEnum):
+    EXPLANATION, SELECTION, TRAINING = range(3)
 
 
 class Worker:
-    """Seeded work cannot run side by side, so a long job calls `catch_up` between its steps."""
+    """Seeded work cannot run side by side. So long work stops between its steps, and lets shorter work through."""
 
     def __init__(self) -> None:
-        self.waiting: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self.waiting: queue.PriorityQueue[tuple[Length, int, Callable[[], Any], Future[Any]]] = queue.PriorityQueue()
+        self.numbers = itertools.count()
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def submit(self, work: Callable[[], Any]) -> Future[Any]:
-        self.waiting.put((work, future := Future[Any]()))
+    def submit(self, work: Callable[[], Any], length: Length) -> Future[Any]:
+        self.waiting.put((length, next(self.numbers), work, future := Future[Any]()))
         return future
 
-    def catch_up(self) -> None:
-        with suppress(queue.Empty):
-            while True:
-                _run(*self.waiting.get_nowait())
+    def catch_up(self, length: Length = Length.TRAINING) -> None:
+        """Do all waiting work that is shorter."""
+        while not self.waiting.empty():
+            if (entry := self.waiting.get())[0] >= length:
+                return self.waiting.put(entry)
+            Context().run(self._run, *entry)
+        return None
 
     def _serve(self) -> None:
         while True:
-            _run(*self.waiting.get())
+            self._run(*self.waiting.get())
 
-
-def _run(work: Callable[[], Any], future: Future[Any]) -> None:
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
+    def _run(self, length: Length, number: int, work: Callable[[], Any], future: Future[Any]) -> None:
+        BETWEEN_CHUNKS.set(lambda: self.catch_up(length))
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)

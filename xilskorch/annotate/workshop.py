@@ -28,7 +28,7 @@ from ..split import Split
 from ..storage import saved_preprocessing
 from .desk import Desk
 from .revisions import Revision, Revisions
-from .worker import Worker
+from .worker import Length, Worker
 
 _RUN = "annotate"
 _OFFERED = "input_x_gradient", "saliency", "grad_cam", "integrated_gradients", "attention_rollout", "occlusion", "lime"
@@ -94,7 +94,7 @@ class Workshop:
             self.loop.seen += (rows := self.loop.select(n, strategy).tolist())
             return rows
 
-        return self.worker.submit(choose).result()
+        return self.worker.submit(choose, Length.SELECTION).result()
 
     def explain(self, row: int, name: str, model: int | None) -> dict[str, Any]:
         """A model's answer, and its map as signed bytes."""
@@ -109,7 +109,7 @@ class Workshop:
                 "weights": base64.b64encode(np.round(127 * strength(weights)).astype(np.int8).tobytes()).decode(),
             }
 
-        return self.worker.submit(work).result()
+        return self.worker.submit(work, Length.EXPLANATION).result()
 
     def begin(self) -> None:
         if not self.revisions.index.revisions:
@@ -194,7 +194,7 @@ class Workshop:
             if self.job:
                 raise Busy("A training is already running.")
             self.job, self.progress, self.stopping, self.error = job, 0.0, False, ""
-        self.worker.submit(run)
+        self.worker.submit(run, Length.TRAINING)
 
     def _callbacks(self, epochs: int) -> list[Any]:
         steps = count_steps(self.fresh, len(self.train), epochs)
@@ -240,7 +240,6 @@ class Workshop:
         scores = {"accuracy": self._accuracy(net)}
         if len(rows.marked):
             scores["reliance"] = reliance_score(net, rows.X, rows.masks)
-            self.worker.catch_up()
             scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)
         return scores
 

@@ -40,14 +40,17 @@ def read_idx(name: str, part: str, data_home: str | os.PathLike[str] | None) -> 
     )
 
 
-def contents(name: str, file: str, data_home: str | os.PathLike[str] | None) -> bytes:
-    home = data_home or os.environ.get("XILSKORCH_DATA")
+def home_of(data_home: str | os.PathLike[str] | None) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "xilskorch")
-    path, url = Path(home or cache, name, file).expanduser(), URLS[name] + file
+    return Path(data_home or os.environ.get("XILSKORCH_DATA") or cache).expanduser().absolute()
+
+
+def contents(name: str, file: str, data_home: str | os.PathLike[str] | None) -> bytes:
+    path, url = home_of(data_home) / name / file, URLS[name] + file
     checksum = MD5[f"{name}/{file}"]
     if path.exists():
         return _unpack(file, path.read_bytes(), checksum, f"{path} is damaged. Replace it with {url}.")
-    if home:
+    if data_home or os.environ.get("XILSKORCH_DATA"):
         raise FileNotFoundError(
             f"{path} does not exist. Put {url} there, or leave data_home and XILSKORCH_DATA unset to download it."
         )

@@ -32,8 +32,8 @@ from .spec import Section, Spec
 
 KeyPath = Callable[[str | None], str]  # where in the spec a section, or one of its keys, was written
 _BATCH_FOR_FILES, _STEPS_FOR_TABLES = 32, 400
-_NESTED = ("module", "optimizer", "criterion", "iterator_train", "iterator_valid", "callbacks", "xil")
-_TRAIN_KEYS = sorted(
+NESTED = ("module", "optimizer", "criterion", "iterator_train", "iterator_valid", "callbacks", "xil")
+TRAIN_KEYS = sorted(
     {*inspect.signature(NeuralNet).parameters, *inspect.signature(XILClassifier).parameters, "classes"}
     - {"module", "kwargs", "random_state", "iterator_train", "iterator_valid", "dataset"}
 )
@@ -53,7 +53,17 @@ def at(path: str) -> Iterator[None]:
         yield
     except SpecError:
         raise
-    except (ValueError, TypeError, OSError, ImportError, AttributeError, RuntimeError, AssertionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        ImportError,
+        AttributeError,
+        RuntimeError,
+        AssertionError,
+        SyntaxError,
+        NameError,
+    ) as error:
         raise SpecError(f"{path}: {error}") from error
 
 
@@ -75,7 +85,7 @@ def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
         params["max_epochs"] = int(np.clip(_STEPS_FOR_TABLES * _BATCH_FOR_FILES // len(train), 10, 100))
     path = paths(spec, run, "train")
     params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
-    xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"runs.{run}.xil")
+    xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"{spec.origin(run)}.xil")
     net = XILClassifier(module, xil=xil, random_state=seed, verbose=0)
     for key, value in params.items():
         with at(path(key)):
@@ -118,10 +128,10 @@ def parameter(key: str, value: Any, path: str) -> Any:
     """The Python value of one of `XILClassifier`'s parameters."""
     prefix, nested, _ = key.partition("__")
     with at(path):
-        if nested and prefix not in _NESTED:
-            raise ValueError(unknown("prefix", prefix, _NESTED))
-        if not nested and key not in _TRAIN_KEYS:
-            raise ValueError(unknown("key", key, _TRAIN_KEYS) + " Seeds go under seeds." * (key == "random_state"))
+        if nested and prefix not in NESTED:
+            raise ValueError(unknown("prefix", prefix, NESTED))
+        if not nested and key not in TRAIN_KEYS:
+            raise ValueError(unknown("key", key, TRAIN_KEYS) + " Seeds go under seeds." * (key == "random_state"))
         if key in _TRAIN_TYPES:
             return typed(value, _TRAIN_TYPES[key])
         if key == "xil":

@@ -33,19 +33,41 @@ def find_spec(name: str) -> Path:
     raise SpecError(f"There is no file {name}. {unknown('bundled spec', Path(name).stem, bundled)}")
 
 
-def read_spec(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """The spec's contents, with overrides such as `train.max_epochs=2` applied."""
-    if path.stat().st_size > MOST_BYTES:
-        raise SpecError(f"{path}: A spec may have at most {MOST_BYTES // 1024} KB. Is this the right file?")
-    contents = _parse(path.read_bytes(), str(path))
-    if not isinstance(contents, dict):
-        raise SpecError(f"{path}: A spec is a mapping with at least the keys data and model.")
+def read_spec(path: Path, overrides: Sequence[str] = (), limited: bool = True) -> dict[str, Any]:
+    """The spec's contents, with overrides such as `train.max_epochs=2` applied.
+
+    A spec that was written out with all its runs is not `limited`, since it may be larger than any that is typed.
+    """
+    contents = _extended(path, ()) if limited else yaml.safe_load(path.read_bytes())
     for override in overrides:
         dotted, equals, value = override.partition("=")
         if not equals:
             raise SpecError(f"--set {override}: Write key.path=value, such as train.max_epochs=2.")
         contents = _with_value(contents, dotted.strip().split("."), _parse(value, f"--set {dotted}"), dotted)
     return contents
+
+
+def _extended(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    if path.stat().st_size > MOST_BYTES:
+        raise SpecError(f"{path}: A spec may have at most {MOST_BYTES // 1024} KB. Is this the right file?")
+    if not isinstance(contents := _parse(path.read_bytes(), str(path)), dict):
+        raise SpecError(f"{path}: A spec is a mapping with at least the keys data and model.")
+    if (name := contents.pop("extends", None)) is None:
+        return contents
+    base, heirs = path.parent / str(name), (*heirs, path.resolve())
+    try:
+        base = base if base.is_file() else find_spec(str(name))
+    except SpecError as error:
+        raise SpecError(f"extends: {error}") from None
+    if base.resolve() in heirs or base.resolve().parent not in (path.resolve().parent, BUNDLED.resolve()):
+        raise SpecError("extends: Name a bundled spec, or another spec in this folder that does not extend this one.")
+    return _laid_over(_extended(base, heirs), contents)
+
+
+def _laid_over(base: Any, own: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(own, dict)):
+        return own
+    return base | {key: _laid_over(base.get(key), value) for key, value in own.items()}
 
 
 def _with_value(section: Any, keys: list[str], value: Any, dotted: str) -> Any:

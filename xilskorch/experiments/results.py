@@ -1,93 +1,153 @@
-"""What a run of a spec leaves behind: a folder of files and a table in the terminal."""
+"""The folder of a spec's results. Each finished job is kept under its key, and the rest is made from those."""
 
+import hashlib
+import json
+import os
 import re
-import warnings
+import shutil
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
-from rich import box
-from rich.table import Table
-from rich.text import Text
+from filelock import FileLock, Timeout
 
-from ..classifier import XILClassifier
 from ..plot import Page, Panel, compare_runs
 from ..writing import as_csv, set_aside, write_whole
-from .runner import Outcome
-from .spec import Spec
+from .outcome import MODEL, RECORD, Failure, Files, read_picture, read_record
+from .spec import Job, Spec
 
-FILES = ("results.csv", "spec.yaml", "explanations.png", "explanations.html")
+INDEX, SCORES, SPEC = "index.json", "results.csv", "spec.yaml"
+REPORTS = "report.html", "tables.md", "tables.tex"
+_PICTURES = "explanations.png", "explanations.html"
+_MOST_PICTURES = 12
+_REFRESH = 2  # seconds between two writes of the scores, at least
+
+
+def finished(folder: Path, keys: dict[Job, str]) -> list[Job]:
+    return [job for job, key in keys.items() if (folder / "jobs" / key / RECORD).exists()]
 
 
 class Results:
-    """A folder that is brought up to date after each job, so that an interruption loses only that job."""
+    """One command at a time may use a folder. Leaving the block writes the scores so far."""
 
-    def __init__(self, folder: Path, spec: Spec) -> None:
-        self.folder, self.spec = folder, spec
-        self.outcomes: list[Outcome] = []
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path, spec: Spec, keys: dict[Job, str]) -> None:
         spec.refuse_weights_in(folder / "models")
+        self.folder, self.keys, self.failures = folder, keys, dict[Job, Failure]()
+        self.sharing: dict[str, list[Job]] = {}  # runs with the same settings share their jobs
+        for job, key in keys.items():
+            self.sharing.setdefault(key, []).append(job)
+        for name in ("jobs", "models"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        self.lock = FileLock(folder / "jobs" / "lock")
+        try:
+            self.lock.acquire(timeout=0)
+        except Timeout:
+            raise ValueError(
+                f"Another xilskorch run is using {folder}. Wait for it, or choose another --out."
+            ) from None
+        resolved = yaml.safe_dump(
+            spec.resolved(), sort_keys=False, default_flow_style=None, allow_unicode=True
+        ).encode()
         models = [f"models/{path.name}" for path in folder.glob("models/*-[0-9]*.safetensors")]
-        self.earlier = set_aside(folder, [*FILES, *models])
-        with (folder / "spec.yaml").open("w", encoding="utf-8") as file:
-            yaml.safe_dump(_resolved(spec), file, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        is_resumed = self._is_resumed(resolved)
+        self.earlier = None if is_resumed else set_aside(folder, [INDEX, SCORES, SPEC, *_PICTURES, *REPORTS, *models])
+        write_whole(folder / SPEC, resolved)
+        self.scores: dict[Job, dict[str, Any]] = {}
+        for job in finished(folder, keys):
+            self._note(job)
+        self._write()
+
+    def __enter__(self) -> "Results":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._write()
+        self.lock.release()
+
+    @property
+    def pending(self) -> list[Job]:
+        return [first for first, *_ in self.sharing.values() if first not in self.scores]
 
     @property
     def frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame([outcome.scores for outcome in self.outcomes])
+        frame = pd.DataFrame([self.scores[job] for job in self.keys if job in self.scores])
         return frame[[*frame.columns.drop("fit_seconds"), "fit_seconds"]]
 
-    def add(self, outcome: Outcome, net: XILClassifier) -> None:
-        (models := self.folder / "models").mkdir(exist_ok=True)
-        name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", outcome.scores["run"])
-        try:
-            net.save(models / f"{name}-{outcome.scores['seed']}.safetensors")
-        except TypeError as error:
-            warnings.warn(f"The model of {outcome.scores['run']} is not saved. {error}", stacklevel=2)
-        self.outcomes.append(outcome)
-        write_whole(self.folder / "results.csv", as_csv(self.frame).encode())
+    def add(self, job: Job, outcome: Files | Failure) -> None:
+        """A job's folder appears whole or not at all."""
+        key = self.keys[job]
+        if isinstance(outcome, Failure):
+            self.failures |= dict.fromkeys(self.sharing[key], outcome)
+            return
+        shutil.rmtree(partial := self.folder / "jobs" / f"{key}.part", ignore_errors=True)
+        partial.mkdir()
+        for name, contents in outcome.items():
+            write_whole(partial / name, contents)
+        shutil.rmtree(whole := partial.with_suffix(""), ignore_errors=True)  # one that has lost its record
+        partial.rename(whole)
+        for own in self.sharing[key]:
+            self._note(own)
+        if time.monotonic() > self.written + _REFRESH:
+            self._write()
 
     def draw(self) -> list[str]:
-        """The pictures of each run's first seed. It returns the names of all files."""
-        firsts: dict[str, Outcome] = {}
-        for outcome in self.outcomes:
-            firsts.setdefault(outcome.scores["run"], outcome)
-        titled = [(f"{run}: {o.scores['test_accuracy']:.1%} on the test set", o.picture) for run, o in firsts.items()]
+        """The pictures of the first runs. It returns the names of all files."""
+        jobs = [(job, self.keys[job], self.scores[job]["test_accuracy"]) for job in self.keys if job in self.scores]
+        titled = [*pictures(self.folder, jobs, _MOST_PICTURES)]
         if panels := [(title, picture) for title, picture in titled if isinstance(picture, Panel)]:
-            compare_runs(panels).savefig(self.folder / "explanations.png", dpi=110)
+            compare_runs(panels).savefig(self.folder / _PICTURES[0], dpi=110)
         if pages := [(title, picture) for title, picture in titled if isinstance(picture, Page)]:
-            Page.of(pages).save(self.folder / "explanations.html")
-        return [name for name in (*FILES, "models") if (self.folder / name).exists()]
+            Page.of(pages).save(self.folder / _PICTURES[1])
+        return [name for name in (SCORES, SPEC, *_PICTURES, "models") if (self.folder / name).exists()]
 
-    def table(self) -> Table:
-        """Scores in per cent, as the mean over seeds. Runs are the columns while they are few."""
-        frame = self.frame
-        scores = frame.drop(columns="seed").filter(regex="^(?!lam_|blank_|chosen$)").groupby("run", sort=False)
-        cells = scores.agg(lambda values: _cell(values, percent=values.name != "fit_seconds"))
-        cells.columns = [name.replace("_", " ") + " %" * (name != "fit_seconds") for name in cells.columns]
-        cells = cells.T if len(cells) <= 4 else cells
-        table = Table(box=box.SIMPLE_HEAD)
-        table.add_column(no_wrap=True)
-        for name in cells.columns:
-            table.add_column(Text(name), justify="right", overflow="fold")
-        for name, row in cells.iterrows():
-            table.add_row(*map(Text, [name, *row]))
-        return table
+    def _is_resumed(self, resolved: bytes) -> bool:
+        """Whether the files are those of this very spec and data, and as they were written."""
+        try:
+            index, spec = json.loads((self.folder / INDEX).read_bytes()), (self.folder / SPEC).read_bytes()
+            is_intact = (
+                not (self.folder / SCORES).exists() or _hash((self.folder / SCORES).read_bytes()) == index["scores"]
+            )
+            return is_intact and spec == resolved and [job["key"] for job in index["jobs"]] == [*self.keys.values()]
+        except (OSError, ValueError, KeyError):
+            return False
+
+    def _note(self, job: Job) -> None:
+        folder = self.folder / "jobs" / self.keys[job]
+        self.scores[job] = job._asdict() | read_record(folder)["scores"]
+        name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", job.run)
+        name = name if len(name.encode()) < 200 else f"{name[:40]}-{_hash(name.encode())[:12]}"
+        if (folder / MODEL).exists() and not (
+            model := self.folder / "models" / f"{name}-{job.seed}.safetensors"
+        ).exists():
+            try:
+                os.link(folder / MODEL, model)
+            except OSError:  # some file systems have no links
+                write_whole(model, (folder / MODEL).read_bytes())
+
+    def _write(self) -> None:
+        scores = as_csv(self.frame).encode() if self.scores else b""
+        if scores:
+            write_whole(self.folder / SCORES, scores)
+        jobs = [
+            job._asdict() | {"key": key} | ({"failure": vars(self.failures[job])} if job in self.failures else {})
+            for job, key in self.keys.items()
+        ]
+        write_whole(self.folder / INDEX, json.dumps({"version": 1, "scores": _hash(scores), "jobs": jobs}).encode())
+        self.written = time.monotonic()
 
 
-def _cell(values: pd.Series, percent: bool) -> str:
-    values = values * (100 if percent else 1)
-    if values.isna().all():
-        return ""
-    return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(values) > 1 else "")
+def pictures(folder: Path, jobs: list[tuple[Job, str, float]], most: int) -> Iterator[tuple[str, Panel | Page]]:
+    """For the first of each run's finished jobs, which come with their key and test accuracy, a title and a picture."""
+    firsts: dict[str, tuple[str, float]] = {}
+    for job, key, accuracy in jobs:
+        firsts.setdefault(job.run, (key, accuracy))
+    for run, (key, accuracy) in [*firsts.items()][:most]:
+        if picture := read_picture(folder / "jobs" / key):
+            yield f"{run}: {accuracy:.1%} on the test set", picture
 
 
-def _resolved(spec: Spec) -> dict[str, Any]:
-    """The spec with its overrides and defaults written out. It runs as it is."""
-    contents = spec.model_dump()
-    contents["runs"] = {
-        name: {key: value for key, value in (run | {"xil": spec.settings(name).xil}).items() if value not in (None, {})}
-        for name, run in contents["runs"].items()
-    }
-    return contents
+def _hash(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()

@@ -1,42 +1,49 @@
 """Training and scoring each run of a spec with each seed."""
 
+import platform
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid, StratifiedGroupKFold, StratifiedKFold
+from threadpoolctl import ThreadpoolController
 
 from ..callbacks import EachStep, count_steps
 from ..classifier import XILClassifier
 from ..datasets import Split
 from ..feedback import is_text
+from ..inspection import examining
 from ..interaction import terms_for
 from ..methods import parse_terms
-from ..metrics import as_scorer, counterfactual_score, reliance_score, wr_details
+from ..metrics import annotated_rows, as_scorer, counterfactual_score, floor_of, reliance_score, wrong_reason_of
 from ..names import look_up
 from ..plot import Page, Panel, show
 from ..scorers import counterfactual_scorer, reliance_scorer, wr_scorer
+from ..storage import dumps
 from .build import at, build_explainers, build_net, importing_from, parameter
 from .data import Data, preprocessing_of
 from .files import SpecError
-from .spec import Search, Spec
+from .inputs import library
+from .outcome import Failure, Files, as_files
+from .spec import Job, Search, Spec
 
 # Told what is going on, and what share of one job that has just completed.
 Progress = Callable[[str, float], None]
-_PICTURED_ROWS = 6
+_PICTURED_ROWS, _FLOOR_ROWS = 6, 200
 
 
-@dataclass
-class Outcome:
-    """One run with one seed."""
-
-    scores: dict[str, Any]
-    picture: Panel | Page | None  # of a few test rows
+class _Searched(NamedTuple):
+    chosen: dict[str, Any]
+    candidates: list[dict[str, Any]]
 
 
 class Experiment:
@@ -44,14 +51,16 @@ class Experiment:
 
     def __init__(self, spec: Spec, folder: Path) -> None:
         self.spec, self.folder, self.data = spec, folder.resolve(), Data(spec)
-        self.jobs = [(run, seed) for seed in spec.seeds for run in spec.runs]
 
-    def check(self) -> None:
-        """Set up every run without training it, so that a bad spec fails at once."""
+    def check(self, jobs: Iterable[Job]) -> None:
+        """Set up each of the jobs' runs without training it, so that a bad spec fails at once."""
         with importing_from(self.folder):
             explainers = build_explainers(self.spec)
-            for run in self.spec.runs:
-                train, test = self.data.with_feedback(run, seed := self.spec.seeds[0])
+            seeds: dict[str, int] = {}
+            for job in jobs:
+                seeds.setdefault(*job)
+            for run, seed in seeds.items():
+                train, test = self.data.with_feedback(run, seed)
                 net, search = self._net(run, seed, train), self.spec.runs[run].search
                 for candidate in self._candidates(net, run, search) if search else [net]:
                     trial = self._set_up(candidate, run, train)
@@ -77,7 +86,7 @@ class Experiment:
                 return XILClassifier(**params).set_params(verbose=0).fit(train.with_masks, train.y, epochs=0)
 
         try:
-            return attempt(f"runs.{run}")
+            return attempt(self.spec.origin(run))
         except SpecError as error:
             for key in self.spec.settings(run).train:
                 with suppress(SpecError):
@@ -87,40 +96,59 @@ class Experiment:
                 raise
             raise SpecError(f"{self.spec.path_of(run, 'train', key)}: {error.__cause__}") from None
 
-    def run(self, run: str, seed: int, progress: Progress) -> tuple[Outcome, XILClassifier]:
-        with importing_from(self.folder):
-            train, test = self.data.with_feedback(run, seed)
-            start = time.perf_counter()
-            net, chosen = self._fit(run, seed, train, progress)
-            seconds = {"fit_seconds": round(time.perf_counter() - start, 2)}
-            lams = {f"lam_{name}": term.lam for name, term in parse_terms(net.xil_).items()}
-            scores = {"run": run, "seed": seed, **self._scores(net, train, test, progress), **lams, **chosen, **seconds}
-            return Outcome(scores, _picture(net, test, build_explainers(self.spec))), net
+    def attempt(self, job: Job, cores: int, progress: Progress) -> Files | Failure:
+        """`cores` is what the job may use if the spec leaves that open."""
+        threads = self.spec.threads_for(job.run)
+        try:
+            with importing_from(self.folder), _using(cores if threads == "all" else threads):
+                return self._run(*job, progress)
+        except (ValueError, FloatingPointError) as error:
+            return Failure(str(error), traceback.format_exc())
+        except (Exception, SystemExit) as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            message = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {error}"
+            return Failure(message, traceback.format_exc())
 
-    def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILClassifier, dict[str, str]]:
-        """The model, and what its search chose."""
+    def _run(self, run: str, seed: int, progress: Progress) -> Files:
+        started = time.perf_counter()
+        train, test = self.data.with_feedback(run, seed)
+        start = time.perf_counter()
+        net, search = self._fit(run, seed, train, progress)
+        seconds = {"fit_seconds": round(time.perf_counter() - start, 2)}
+        lams = {f"lam_{name}": term.lam for name, term in parse_terms(net.xil_).items()}
+        chosen = {"chosen": str(search.chosen)} if search else {}
+        record = {
+            "scores": self._scores(net, train, test, progress) | lams | chosen | seconds,
+            "search": search.candidates if search else [],
+            "settings": self.spec.settings(run).model_dump(exclude_defaults=True),
+            **{"seed": seed, "threads": torch.get_num_threads(), "versions": _versions()},
+        }
+        try:
+            model = dumps(net)
+        except TypeError as error:
+            model, record["model"] = None, f"It was not saved. {error}"
+            warnings.warn(f"The model of {run} is not saved. {error}", stacklevel=2)
+        picture = _picture(net, test, build_explainers(self.spec))
+        return as_files(record | {"seconds": time.perf_counter() - started}, model, picture)
+
+    def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILClassifier, _Searched | None]:
         net, search = self._net(run, seed, train), self.spec.runs[run].search
         n_fits = len(ParameterGrid(search.grid)) * (search.cv - 1) + 1 if search else 1
-        steps, callbacks, options, chosen = (
-            n_fits * count_steps(net, len(train)),
-            net.callbacks,
-            dict(net.module_options_),
-            {},
-        )
+        steps, searched = n_fits * count_steps(net, len(train)), None
+        callbacks, options = net.callbacks, dict(net.module_options_)
         net.callbacks = [*(callbacks or []), EachStep(lambda: progress("training", 0.8 / steps))]
         if search:
             net.classes = self._set_up(net, run, train).classes_  # a fold may lack a rare class
-            searcher = self._searcher(net, run, search, seed, train.groups).fit(
-                train.with_masks, train.y, groups=train.groups
-            )
-            net, chosen = (
-                searcher.best_estimator_,
-                {"chosen": str(ParameterGrid(search.grid)[int(searcher.best_index_)])},
+            searcher = self._searcher(net, run, search, seed, train.groups)
+            net = searcher.fit(train.with_masks, train.y, groups=train.groups).best_estimator_
+            grid, means = [*ParameterGrid(search.grid)], searcher.cv_results_["mean_test_score"]
+            searched = _Searched(
+                grid[searcher.best_index_], [own | {"score": mean} for own, mean in zip(grid, means, strict=True)]
             )
         else:
             net.fit(train.with_masks, train.y)
         net.callbacks, net.module_options_, net.preprocessing_ = callbacks, options, preprocessing_of(train)
-        return net, chosen
+        return net, searched
 
     def _scores(self, net: XILClassifier, train: Split, test: Split, progress: Progress) -> dict[str, float]:
         progress("scoring", 0)
@@ -140,19 +168,21 @@ class Experiment:
         blanks = {}
         for name, explainer in explainers.items():
             progress(f"scoring {name}", 0.2 / (len(explainers) + 1))
-            result = wr_details(net, rows.X, rows.masks, explainer)
+            with examining(net, rows.X, masks=rows.masks) as subject:
+                result = wrong_reason_of(subject, explainer, marked := annotated_rows(subject))
+                blanks[f"floor_{name}"] = floor_of(subject, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
             scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / len(rows.marked)
         return scores | blanks
 
     def _grid(self, run: str, search: Search) -> dict[str, list[Any]]:
-        path = f"runs.{run}.search.grid"
+        path = f"{self.spec.origin(run)}.search.grid"
         return {
             key: [parameter(key, value, f"{path}.{key}") for value in values] for key, values in search.grid.items()
         }
 
     def _candidates(self, net: XILClassifier, run: str, search: Search) -> list[XILClassifier]:
         self._searcher(net, run, search, seed=0)
-        with at(f"runs.{run}.search.grid"):
+        with at(f"{self.spec.origin(run)}.search.grid"):
             return [clone(net).set_params(**params) for params in ParameterGrid(self._grid(run, search))]
 
     def _searcher(self, net: XILClassifier, run: str, search: Search, seed: int, groups: Any = None) -> GridSearchCV:
@@ -164,12 +194,32 @@ class Experiment:
             **{f"counterfactual_{name}": counterfactual_scorer(name) for name in self.spec.evaluate.metrics},
             **{name: as_scorer(name) for name in self.spec.evaluate.metrics},
         }
-        with at(f"runs.{run}.search.refit"):
+        with at(f"{self.spec.origin(run)}.search.refit"):
             scoring = look_up("measure", search.refit, measures)
         folds = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
             search.cv, shuffle=True, random_state=seed
         )
         return GridSearchCV(net, self._grid(run, search), scoring=scoring, cv=folds)
+
+
+@contextmanager
+def _using(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with _thread_pools().limit(limits=threads, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("torch", "skorch", "scikit-learn", "numpy")}
+    return {"xilskorch": library(), "python": platform.python_version(), **packages}
 
 
 def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Panel | Page | None:

@@ -1,16 +1,41 @@
 """The keys of a spec, and each run's settings once its overrides are applied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveInt, ValidationError, field_validator
+from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr, ValidationError, field_validator
 
+from ..names import unknown
 from ..strict import Strict, describe
+from .expanding import MOST_JOBS, Combinations, count, variants
 from .files import BUNDLED, SpecError, read_spec
 
 Section = dict[str, Any]
-_DATA_PATHS = "data_home", "images", "labels", "masks", "boxes", "table", "texts", "test"
+# The keys that hold paths. Outside `data`, they may also hold a name.
+PATHS = {
+    "data": ("data_home", "images", "labels", "masks", "boxes", "table", "texts", "test"),
+    "model": ("weights", "pretrained"),
+    "train": ("tokenizer",),
+}
+
+
+class Job(NamedTuple):
+    run: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.run}, seed {self.seed}"
+
+
+def _distinct(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds) or not 0 <= min(seeds) <= max(seeds) < 2**32:
+        raise ValueError("Seeds must be different from each other, and from 0 to 2**32 - 1.")
+    return seeds
+
+
+Seeds = Annotated[list[int], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class Search(Strict):
@@ -25,6 +50,15 @@ class Run(Strict):
     model: Section = {}
     train: Section = {}
     search: Search | None = None
+    combinations: Combinations | None = None
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    seeds: Seeds | None = None
+    published: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+
+
+class Table(Strict):
+    runs: list[str] = ["*"]
+    measures: list[str] = ["*"]
 
 
 class Evaluate(Strict):
@@ -44,40 +78,119 @@ class Spec(Strict):
     train: Section = {}
     runs: dict[str, Run] = Field({"vanilla": Run(xil=[]), "auto": Run()}, min_length=1)
     evaluate: Evaluate = Evaluate()
-    seeds: list[int] = Field([0], min_length=1)
+    seeds: Seeds = [0]
+    threads: PositiveInt | Literal["all"] | None = None
+    tables: dict[str, Table] = {}
+    notes: list[str] = []
+    only: list[str] = []
     feedback: str | Literal[False] | None = None
+    _origins: dict[str, str] = PrivateAttr({})  # the run that each one was expanded from
 
     @field_validator("data", "model", mode="before")
     @classmethod
     def _name_alone(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
 
-    @field_validator("seeds")
-    @classmethod
-    def _distinct(cls, seeds: list[int]) -> list[int]:
-        if len(set(seeds)) < len(seeds) or not 0 <= min(seeds) <= max(seeds) < 2**32:
-            raise ValueError("Seeds must be different from each other, and from 0 to 2**32 - 1.")
-        return seeds
-
     @classmethod
     def check(cls, contents: dict[str, Any]) -> Self:
+        """A valid spec, with its runs expanded and narrowed down to `only`."""
         try:
-            return cls.model_validate(contents)
+            spec = cls.model_validate(contents)
         except ValidationError as error:
             raise SpecError("\n".join(map(describe, error.errors()))) from None
+        spec._expand()
+        spec._narrow()
+        return spec
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[str] = ()) -> Self:
         """The spec in a file, with its paths made absolute."""
         spec, folder = cls.check(read_spec(path, overrides)), path.resolve().parent
-        for part in (spec, *spec.runs.values()):
-            part.data = _absolute(part.data, folder, _DATA_PATHS)  # type: ignore[attr-defined]
-            part.model = _absolute(part.model, folder, if_there=("weights", "pretrained"))  # type: ignore[attr-defined]
-            part.train = _absolute(part.train, folder, if_there=("tokenizer",))  # type: ignore[attr-defined]
         if spec.feedback is not False:  # a bundled spec's feedback lies in the working directory
             home = Path.cwd() if folder == BUNDLED.resolve() else folder
             spec.feedback = str(home / Path(spec.feedback or f"{path.stem}.feedback.jsonl").expanduser())
+
+        def absolute(name: str) -> str:
+            return str(folder / Path(name).expanduser())
+
+        return spec.with_paths(absolute, lambda name: absolute(name) if Path(absolute(name)).exists() else name)
+
+    def with_paths(self, move: Callable[[str], str], move_or_keep: Callable[[str], str] | None = None) -> Self:
+        """A copy with its paths moved. `move_or_keep` gets those values that may be a name instead."""
+        spec = self.model_copy(update={"runs": {name: run.model_copy() for name, run in self.runs.items()}})
+        for part in (spec, *spec.runs.values()):
+            for section, keys in PATHS.items():
+                own = move if section == "data" else move_or_keep or move
+                setattr(part, section, _moved(getattr(part, section), keys, own))
+        spec.feedback = spec.feedback and move(spec.feedback)
         return spec
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Seed by seed, so that a sweep that is cut short has every run."""
+        seeds = {name: run.seeds or self.seeds for name, run in self.runs.items()}
+        turns = range(max(map(len, seeds.values())))
+        return [Job(name, own[turn]) for turn in turns for name, own in seeds.items() if turn < len(own)]
+
+    def threads_for(self, name: str) -> int | Literal["all"]:
+        """Rounding depends on the number of threads, so it is fixed, unless the model is likely to be large."""
+        return self.threads or ("all" if "pretrained" in self.settings(name).model else 1)
+
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """The runs that have one of these names, match it, or were expanded from it."""
+        found = (
+            name
+            for pattern in patterns
+            for name in ([pattern] if pattern in self.runs else self.runs)
+            if pattern in (name, self._origins.get(name)) or fnmatchcase(name, pattern)
+        )
+        return [*dict.fromkeys(found)]
+
+    def origin(self, name: str) -> str:
+        return f"runs.{self._origins.get(name, name)}"
+
+    def resolved(self) -> dict[str, Any]:
+        """The spec with its overrides and defaults written out. It runs as it is."""
+        contents = {key: value for key, value in self.model_dump().items() if value not in (None, [], {})}
+        for name, run in contents["runs"].items():
+            own = run | {"xil": self.settings(name).xil}
+            contents["runs"][name] = {key: value for key, value in own.items() if value not in (None, {})}
+        return contents
+
+    def _expand(self) -> None:
+        sizes = (count(run.combinations, run.sweep) * len(run.seeds or self.seeds) for run in self.runs.values())
+        if (total := sum(sizes)) > MOST_JOBS:
+            raise SpecError(f"runs: These make {total:,} jobs, and a spec may have {MOST_JOBS:,}. Sweep fewer values.")
+        runs: dict[str, Run] = {}
+        for origin, run in self.runs.items():
+            if not count(run.combinations, run.sweep):
+                raise SpecError(f"runs.{origin}.combinations.sizes: There are too few terms for a set of that size.")
+            for name, xil, params in variants(origin, run.xil, run.combinations, run.sweep):
+                if name in runs:
+                    raise SpecError(f"runs.{origin}: There would be two runs named {name!r}. Leave out the repeat.")
+                xil, train = params.pop("xil", xil), run.train | params
+                runs[name] = run.model_copy(update={"xil": xil, "train": train, "combinations": None, "sweep": {}})
+                self._origins[name] = origin
+        self.runs = runs
+
+    def _narrow(self) -> None:
+        """Patterns become names, so that the tables hold in the resolved spec too."""
+        for title, table in self.tables.items():
+            table.runs = self._required(table.runs, f"tables.{title}.runs")
+        if self.only:
+            wanted = [
+                name for entry in self.only for name in (self.tables[entry].runs if entry in self.tables else [entry])
+            ]
+            kept = {*self._required(wanted, "only")}
+            self.runs = {name: run for name, run in self.runs.items() if name in kept}
+            tables = {title: table for title, table in self.tables.items() if title in self.only}
+            self.tables, self.only = tables or {t: own for t, own in self.tables.items() if kept >= {*own.runs}}, []
+
+    def _required(self, patterns: Sequence[str], path: str) -> list[str]:
+        for pattern in patterns:
+            if not self.matching([pattern]):
+                raise SpecError(f"{path}: {unknown('run', pattern, [*self.runs, *self.tables])}")
+        return self.matching(patterns)
 
     def settings(self, name: str) -> Run:
         """A run with the spec's sections merged into its own."""
@@ -105,7 +218,7 @@ class Spec(Strict):
     def path_of(self, name: str, section: str, key: str | None = None) -> str:
         """Where a run's setting was written: in the run, or in the spec's own section."""
         own = getattr(self.runs[name], section)
-        prefix = f"runs.{name}." if (key in own if key else own) else ""
+        prefix = f"{self.origin(name)}." if (key in own if key else own) else ""
         return f"{prefix}{section}{f'.{key}' if key else ''}"
 
 
@@ -116,15 +229,10 @@ def _merged(base: Section, own: Section) -> Section:
     return own if replaces or is_other_kind else base | own
 
 
-def _absolute(section: Section, folder: Path, keys: Sequence[str] = (), if_there: Sequence[str] = ()) -> Section:
-    """The keys `if_there` may also hold a name that is no path."""
+def _moved(section: Section, keys: Sequence[str], move: Callable[[str], str]) -> Section:
+    def moved(value: Any) -> Any:
+        return (
+            _moved(value, keys, move) if isinstance(value, dict) else move(value) if isinstance(value, str) else value
+        )
 
-    def moved(key: str, value: Any) -> Any:
-        if key in keys and isinstance(value, dict):
-            return _absolute(value, folder, keys)
-        if key in (*keys, *if_there) and isinstance(value, str):
-            path = folder / Path(value).expanduser()
-            return str(path) if key in keys or path.exists() else value
-        return value
-
-    return {key: moved(key, value) for key, value in section.items()}
+    return {key: moved(value) if key in keys else value for key, value in section.items()}

@@ -14,8 +14,8 @@ def radius(probe: Probe, masks: Tensor, epsilon: float | None) -> Tensor:
     """εM. By default ε is the standard deviation of the data, or of each column of a table."""
     if epsilon is not None:
         return epsilon * masks
-    seen = probe.inputs_of(probe.donors.sample).detach()
-    return masks * seen.std(0 if seen.ndim == 2 else None, correction=0)
+    seen = probe.inputs_of(probe.donors.sample)
+    return masks * probe.held(seen.std(0 if seen.ndim == 2 else None, correction=0))
 
 
 @dataclass(frozen=True)

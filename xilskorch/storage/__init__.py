@@ -1,6 +1,6 @@
 """The saved format: one safetensors file, with everything but the weights as JSON in its header."""
 
-from .file import is_saved_model, load, save, saved_preprocessing
+from .file import dumps, is_saved_model, load, save, saved_preprocessing
 from .weights import with_weights
 
-__all__ = ["is_saved_model", "load", "save", "saved_preprocessing", "with_weights"]
+__all__ = ["dumps", "is_saved_model", "load", "save", "saved_preprocessing", "with_weights"]

@@ -31,6 +31,12 @@ _PREPROCESSING: TypeAdapter[Any] = TypeAdapter(Preprocessing | None)
 
 
 def save(net: Any, path: Path) -> None:
+    contents = dumps(net)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, contents)
+
+
+def dumps(net: Any) -> bytes:
     check_is_fitted(net)
     module = uncompiled(net.module_)
     state = module.state_dict()
@@ -62,8 +68,7 @@ def save(net: Any, path: Path) -> None:
         "history": [_storable(epoch | {"batches": []}) for epoch in net.history],
     }
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}  # some may be tied
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, safetensors.torch.save(tensors, {_KEY: json.dumps(contents)}))
+    return safetensors.torch.save(tensors, {_KEY: json.dumps(contents)})
 
 
 def load(cls: type, path: Path, module: Any, overrides: dict[str, Any]) -> Any:

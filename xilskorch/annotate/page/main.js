@@ -3,7 +3,7 @@
 const $ = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (n, thing) => `${n} ${thing}${n === 1 ? "" : "s"}`;
-const AHEAD = 3; // rows that are explained before they are asked for
+const AHEAD = 4, STOCK = 12; // rows that are explained, and chosen, before they are asked for
 const STRATEGY_NAMES = { clusters: "Clusters of maps", uncertainty: "Uncertainty", disagreement: "Explainers disagree", random: "Chance", marked: "Already marked" };
 const HINTS = {
   images: "Paint over what gives the class away but should not, such as a stamp or a ruler. Rough marks will do. Cover each place where it turns up.",
@@ -190,7 +190,7 @@ async function show(index) {
   await explain();
   if (own !== turn) return;
   for (const next of queue.slice(index + 1, index + 1 + AHEAD)) explanation(next).catch(() => {});
-  if (queue.length - index <= AHEAD && !selecting) extend();
+  if (queue.length - index <= STOCK && !selecting) extend();
 }
 
 async function explain() {

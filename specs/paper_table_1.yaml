@@ -1,0 +1,3 @@
+# Table 1 of the paper under its schedule.
+extends: paper
+only: [Table 1]

@@ -1,0 +1,88 @@
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from folders import patients, write_spec
+from typer.testing import CliRunner
+
+from xilskorch.cli import app
+from xilskorch.experiments.spec import Spec
+from xilskorch.report.figures import curves_of_runs, heat_map
+
+ODD = "=<script>|a_b & 5%"
+RUNS = {
+    ODD: {"xil": [], "published": {"test_accuracy": 0.789}},
+    "swept": {"xil": ["rrr"], "sweep": {"xil__rrr__lam": [0, 1, 100]}},
+    "calibrated": {"xil": ["rrr"]},
+    "tuned": {"xil": ["rrr"], "search": {"grid": {"xil__rrr__lam": [1, 100]}, "cv": 2}},
+    "huge": {"xil": [["rrr", 1e60]]},
+}
+
+
+def report(folder, status=0):
+    result = CliRunner().invoke(app, ["report", str(folder)])
+    assert result.exit_code == status, result.output or result.exception
+    return result.output
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    patients(80).to_csv((home := tmp_path_factory.mktemp("report")) / "t.csv", index=False)
+    data = {"table": "t.csv", "label": "diagnosis", "groups": "patient", "irrelevant": "hospital"}
+    options = {"tables": {"Main": {"runs": [ODD, "swept"], "measures": ["test_*", "wr_*"]}}, "notes": ["<b>note"]}
+    spec = write_spec(home, data, runs=RUNS, seeds=[0, 1], train={"max_epochs": 2}, **options)
+    assert CliRunner().invoke(app, ["run", str(spec), "--out", str(home / "out")]).exit_code == 1
+    report(home / "out")
+    return home / "out"
+
+
+def test_tables_have_mean_sd_floor_and_published_figures(folder):
+    own = pd.read_csv(folder / "results.csv").query("run == 'swept (rrr lam=100)'").select_dtypes("number") * 100
+    accuracy, wr = (
+        f"{own[name].mean():.1f} ± {own[name].std():.1f}" for name in ("test_accuracy", "wr_input_gradient")
+    )
+    markdown, latex = ((folder / name).read_text("utf-8") for name in ("tables.md", "tables.tex"))
+    assert f"| swept (rrr lam=100) | 2 | {accuracy} | {wr} ({own.floor_input_gradient.mean():.1f}) |" in markdown
+    assert r"| =&lt;script&gt;\|a\_b &amp; 5% (published) |  | 78.9 |  |" in markdown
+    assert re.findall("## (.*)", markdown) == ["Main", "Other runs"]
+    assert r"=\textless{}script\textgreater{}\textbar{}a\_b \& 5\% (published) &  & 78.9 &  \\" in latex
+    assert accuracy.replace("±", r"$\pm$") in latex
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text(folder):
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = (
+        lambda tag, attributes: tags.append((tag, dict(attributes))),
+        texts.append,
+    )
+    parser.feed((folder / "report.html").read_text("utf-8"))
+    assert not {"script", "link", "a", "b"} & {tag for tag, _ in tags}
+    images = [attributes for tag, attributes in tags if tag == "img"]
+    assert all(image["src"].startswith("data:image/png") for image in images)
+    assert ([image["alt"] for image in images[:3]], len(images)) == (["wr", "swept", "tuned, cross-validated"], 9)
+    assert {ODD, "<b>note"} <= {*texts}
+    assert any(text.startswith("huge, seed 1: Training stopped") for text in texts)
+
+
+def test_the_figures_show_the_scores(folder):
+    scores = pd.read_csv(folder / "results.csv")
+    (curve,) = curves_of_runs(scores, Spec.read(folder / "spec.yaml"))
+    assert sorted({*curve.scores.index}) == [0, 1, 100]
+    assert curve.scores.reliance[100].tolist() == scores.query("run == 'swept (rrr lam=100)'").reliance.tolist()
+    drawn = heat_map(scores).axes[0].images[0].get_array()[:, 0]
+    assert drawn.tolist() == pytest.approx((100 * scores.groupby("run", sort=False).wr_input_gradient.mean()).tolist())
+
+
+@pytest.mark.parametrize("with_jobs", [True, False])
+def test_results_of_format_1_and_those_from_before_it_open(with_jobs, tmp_path):
+    ignored = shutil.ignore_patterns() if with_jobs else shutil.ignore_patterns("jobs", "index.json")
+    report(shutil.copytree(Path(__file__).parent / "stored/results-1", tmp_path / "out", ignore=ignored))
+    assert "| auto | 1 |" in (tmp_path / "out/tables.md").read_text("utf-8")
+    assert ("<h2>Explanations" in (tmp_path / "out/report.html").read_text("utf-8")) == with_jobs
+
+
+def test_a_folder_without_results_is_refused(tmp_path):
+    assert "has no results.csv" in report(tmp_path, status=2)

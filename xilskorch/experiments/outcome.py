@@ -1,0 +1,51 @@
+"""What one job leaves: a few files, which travel as bytes and hold no pickle."""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..plot import Page, Panel
+from ..split import Split
+
+RECORD, MODEL, _PANEL, _PAGE = "record.json", "model.safetensors", "picture.npz", "picture.html"
+Files = dict[str, bytes]
+
+
+@dataclass
+class Failure:
+    message: str
+    details: str = ""  # a traceback
+
+
+def as_files(record: dict[str, Any], model: bytes | None, picture: Panel | Page | None) -> Files:
+    files = {RECORD: json.dumps({"version": 1, **record}, indent=1, default=str).encode()}
+    files |= {MODEL: model} if model else {}
+    if isinstance(picture, Page):
+        files[_PAGE] = picture.html.encode()
+    elif picture:
+        rows, predictions, maps = picture
+        labels = {"y": rows.y, "predictions": predictions, "columns": getattr(rows.X, "columns", []), "names": [*maps]}
+        arrays: dict[str, Any] = {name: np.array([*map(str, values)], str) for name, values in labels.items()}
+        np.savez(buffer := io.BytesIO(), *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
+        files[_PANEL] = buffer.getvalue()
+    return files
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / RECORD).read_bytes())
+
+
+def read_picture(folder: Path) -> Panel | Page | None:
+    if (folder / _PAGE).exists():
+        return Page((folder / _PAGE).read_text("utf-8"))
+    if not (folder / _PANEL).exists():
+        return None
+    with np.load(folder / _PANEL) as arrays:
+        X = pd.DataFrame(arrays["X"], columns=arrays["columns"]) if len(arrays["columns"]) else arrays["X"]
+        maps = {str(name): arrays[f"arr_{number}"] for number, name in enumerate(arrays["names"])}
+        return Panel(Split(X, arrays["y"], arrays["masks"]), arrays["predictions"], maps)

@@ -1,0 +1,74 @@
+"""`xilskorch run` and `check`: from a spec to the jobs that are left, and on to their results."""
+
+from contextlib import closing
+from pathlib import Path
+
+import joblib
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from ..extras import require
+from .inputs import Inputs
+from .outcome import Failure
+from .processes import Outcomes, Watcher, in_processes, one_by_one
+from .results import Results, finished
+from .runner import Experiment
+from .spec import Job, Spec
+
+
+class Sweep:
+    """A spec whose unfinished runs have been checked. Nothing is written until `run`."""
+
+    def __init__(self, spec: Spec, path: Path, folder: Path) -> None:
+        self.spec, self.folder = spec, folder
+        self.experiment, self.inputs = Experiment(spec, path.parent), Inputs(spec, path.resolve().parent)
+        self.keys = {job: self.inputs.key(job) for job in spec.jobs}
+        self.done = finished(folder, self.keys)
+        done = {*self.done}
+        self.experiment.check(job for job in self.keys if job not in done)
+        self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+    def run(self, n_processes: int, scheduler: str | None) -> Results:
+        if scheduler:
+            require("cluster", "distributed")
+            from .cluster import Copy, connect, on_cluster
+
+            copy, client = Copy(self.inputs), connect(scheduler)
+            if not client.nthreads():
+                self.console.print(f"Waiting for workers. Start one with: dask worker {scheduler} --nthreads 1")
+        columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with (
+            Results(self.folder, self.spec, self.keys) as results,
+            Progress(*columns, console=self.console, transient=True) as bar,
+        ):
+            jobs, shares = results.pending, dict[Job, float]()
+            task = bar.add_task("", total=len(jobs))
+            if self.done:
+                self.console.print(f"{len(self.done)} of {len(self.keys)} jobs are already in {self.folder}")
+
+            def watch(job: Job, stage: str, share: float) -> None:
+                shares[job] = shares.get(job, 0) + share
+                bar.update(task, advance=share, description=f"{job}: {stage}")
+
+            with closing(
+                on_cluster(client, copy, jobs) if scheduler else self._here(jobs, n_processes, watch)
+            ) as outcomes:
+                for job, outcome in outcomes:
+                    results.add(job, outcome)
+                    bar.advance(task, 1 - shares.pop(job, 0))
+                    score = "failed" if isinstance(outcome, Failure) else f"{results.scores[job]['test_accuracy']:.1%}"
+                    self.console.print(f"{job}: {score}")
+        return results
+
+    def _here(self, jobs: list[Job], wanted: int, watch: Watcher) -> Outcomes:
+        """No more processes than the cores can hold."""
+        cores, threads = joblib.cpu_count(), [self.spec.threads_for(job.run) for job in jobs]
+        widest = max((count for count in threads if isinstance(count, int)), default=1)
+        room = min(max(cores // widest, 1), len(jobs))
+        if wanted > room == cores // widest:
+            self.console.print(f"{cores} cores hold {room} of these jobs at a time, not {wanted}.")
+        elif wanted == 1 and room > 2 and "all" not in threads:
+            self.console.print(f"One job at a time uses {widest} of {cores} cores. --jobs {room} would use more.")
+        if min(wanted, room) <= 1:
+            return one_by_one(self.experiment, jobs, cores, watch)
+        return in_processes(self.experiment, jobs, min(wanted, room), cores // min(wanted, room), watch)

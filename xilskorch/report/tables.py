@@ -1,0 +1,127 @@
+"""Scores in per cent as mean ± sd over seeds, for the terminal, Markdown, LaTeX and HTML."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from html import escape
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ..experiments.spec import Spec
+
+_MOST_IN_TERMINAL = 60
+_PUBLISHED = " (published)"
+_LATEX = {
+    **{special: f"\\{special}" for special in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"},
+    **{
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "λ": r"$\lambda$",
+    },
+}
+
+
+def measures_of(scores: pd.DataFrame) -> list[str]:
+    return [*scores.filter(regex="^(?!lam_|blank_|floor_|chosen$|run$|seed$)")]
+
+
+def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:
+    """One row of text for each run, and one below it for figures that were published."""
+    rows, has_floor = {}, {name: name.replace("wr_", "floor_", 1) for name in measures if name.startswith("wr_")}
+    has_floor = {name: floor for name, floor in has_floor.items() if floor in scores}
+    for run, own in scores.groupby("run", sort=False):
+        cells = {name: _cell(own[name] * (1 if name == "fit_seconds" else 100)) for name in measures}
+        floors = {name: f" ({100 * own[floor].mean():.1f})" for name, floor in has_floor.items() if cells[name]}
+        rows[run] = [str(len(own)), *(cells[name] + floors.get(name, "") for name in measures)]
+        if (theirs := published.get(str(run), {})).keys() & measures:
+            rows[f"{run}{_PUBLISHED}"] = [
+                "",
+                *(f"{100 * theirs[name]:.1f}" if name in theirs else "" for name in measures),
+            ]
+    titles = [
+        name.replace("_", " ") + " %" * (name != "fit_seconds") + " (floor)" * (name in has_floor) for name in measures
+    ]
+    return pd.DataFrame.from_dict(rows, "index", columns=["seeds", *titles])
+
+
+def tables_of(scores: pd.DataFrame, spec: Spec) -> dict[str, pd.DataFrame]:
+    """The spec's tables that have results, or else one of everything."""
+    published, measures = {name: run.published for name, run in spec.runs.items()}, measures_of(scores)
+    tables = {}
+    for title, table in spec.tables.items():
+        parts = [scores[scores.run == run] for run in spec.matching(table.runs)]
+        chosen = [name for pattern in table.measures for name in measures if fnmatchcase(name, pattern)]
+        if any(map(len, parts)):
+            tables[title] = summary(pd.concat(parts), [*dict.fromkeys(chosen)], published)
+    listed = {run for table in spec.tables.values() for run in spec.matching(table.runs)}
+    if len(rest := scores[~scores.run.isin(listed)]):
+        tables["Other runs" if tables else "Scores"] = summary(rest, measures, published)
+    return tables
+
+
+def for_terminal(scores: pd.DataFrame, width: int) -> Table:
+    """The first runs, as columns while they are few. Deviations are left out where they do not fit."""
+    shown = scores[scores.run.isin(scores.run.unique()[:_MOST_IN_TERMINAL])]
+    cells = summary(shown.filter(regex="^(?!floor_)"), measures_of(scores), {}).drop(columns="seeds")
+    cells = cells.T if len(cells) <= 4 else cells
+    if cells.index.str.len().max() + cells.map(len).max().sum() + 3 * cells.shape[1] + 4 > width:
+        cells = cells.map(lambda cell: cell.partition(" ±")[0])
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(no_wrap=True)
+    for name in cells.columns:
+        table.add_column(Text(name), justify="right", overflow="fold")
+    for name, *row in cells.itertuples():
+        table.add_row(*map(Text, [name, *row]))
+    return table
+
+
+def as_markdown(title: str, table: pd.DataFrame) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]|~$#!]", r"\\\g<0>", escape(" ".join(cell.split()), quote=False))
+
+    head, *body = (f"| {' | '.join(map(text, row))} |" for row in _rows(table))
+    return "\n".join([f"## {text(title)}", "", head, "|---" + "|--:" * table.shape[1] + "|", *body, ""])
+
+
+def as_latex(title: str, table: pd.DataFrame) -> str:
+    def text(cell: str) -> str:
+        return " ".join(cell.split()).translate(str.maketrans(_LATEX))
+
+    head, *body = (" & ".join(map(text, row)) + r" \\" for row in _rows(table))
+    start = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{text(title)}}}",
+        rf"\begin{{tabular}}{{l{'r' * table.shape[1]}}}",
+    ]
+    return "\n".join(
+        [*start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+    )
+
+
+def as_html(table: pd.DataFrame) -> str:
+    def line(row: Iterable[str], tag: str) -> str:
+        cells = [*map(escape, row)]
+        kind = ' class="published"' * cells[0].endswith(_PUBLISHED)
+        return f"<tr{kind}>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
+
+    head, *body = _rows(table)
+    return f'<div class="wide"><table>{line(head, "th")}{"".join(line(row, "td") for row in body)}</table></div>'
+
+
+def _rows(table: pd.DataFrame) -> list[Iterable[str]]:
+    return [["run", *table.columns], *table.itertuples(name=None)]
+
+
+def _cell(values: pd.Series) -> str:
+    if values.isna().all():
+        return ""
+    return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if values.count() > 1 else "")

@@ -17,6 +17,8 @@ from xilskorch.models import ConvNet, pretrained
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--photos", type=int, default=20_000)
 parser.add_argument("--pretrained", help="a Hugging Face model in place of a ConvNet, such as microsoft/resnet-18")
+parser.add_argument("--batch-size", type=int, default=16, help="by default that of a spec")
+parser.add_argument("--explainers", nargs="*", help="by default those of audit")
 options, start = parser.parse_args(), time.perf_counter()
 
 
@@ -51,10 +53,10 @@ with tempfile.TemporaryDirectory() as folder:
         if options.pretrained
         else ConvNet(channels=(8, 16), hidden=64)
     )
-    net = XILClassifier(module, max_epochs=1, batch_size=32, verbose=0, random_state=0).fit(
+    net = XILClassifier(module, max_epochs=1, batch_size=options.batch_size, verbose=0, random_state=0).fit(
         train.X[:320], train.y[:320]
     )
-    print(audit(net, train.X, train.y, train.masks, wr_rows=4).round(3))
+    print(audit(net, train.X, train.y, train.masks, explainers=options.explainers, wr_rows=4).round(3))
     passed("audited")
     loop = FeedbackLoop(net, train.with_masks, train.y)
     loop.select()

@@ -80,7 +80,8 @@ def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     settings = spec.settings(run)
     module, params = _module(dict(settings.model), paths(spec, run, "model"), train, seed)
     if train.preprocessing:
-        params["batch_size"] = _BATCH_FOR_FILES
+        is_large = np.prod(train.X.shape[2:]) > 160**2  # 32 of these take a ResNet-18's revision past 4 GB
+        params["batch_size"] = _BATCH_FOR_FILES // (2 if is_large else 1)
     if train.cells is not None:  # ten epochs of a small table are too few steps
         params["max_epochs"] = int(np.clip(_STEPS_FOR_TABLES * _BATCH_FOR_FILES // len(train), 10, 100))
     path = paths(spec, run, "train")

@@ -26,6 +26,10 @@ def last_convolution(net):
     return [layer for layer in net.modules() if isinstance(layer, nn.Conv2d)][-1]
 
 
+def device_of(net):
+    return next(net.parameters()).device
+
+
 def input_gradient(x, logits):
     return grad(logits.log_softmax(1).sum(), x, create_graph=True)[0]
 
@@ -79,13 +83,13 @@ TERMS = {term.__name__: term for term in (rrr, rrr_g, rbr, hint, cdep)}
 def train(net, xil, X, y, masks, rewards, batch_size):
     """One epoch. `xil` lists (name, λ) pairs."""
     optimizer = torch.optim.Adam(net.parameters(), 1e-3)
-    X, y, masks, rewards = map(torch.from_numpy, (X, y, masks, rewards))
+    data, device = [*map(torch.from_numpy, (X, y, masks, rewards))], device_of(net)
     for rows in torch.randperm(len(y)).split(batch_size):
-        x = X[rows].requires_grad_(bool(xil))
-        logits = net(x)
-        loss = F.cross_entropy(logits, y[rows])
+        x, labels, *feedback = (part[rows].to(device) for part in data[: 4 if xil else 2])
+        logits = net(x.requires_grad_(bool(xil)))
+        loss = F.cross_entropy(logits, labels)
         for name, lam in xil:
-            loss = loss + lam * TERMS[name](net, x, y[rows], logits, masks[rows].float(), rewards[rows].float())
+            loss = loss + lam * TERMS[name](net, x, labels, logits, *(part.float() for part in feedback))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -94,14 +98,14 @@ def train(net, xil, X, y, masks, rewards, batch_size):
 def lime(net, x):
     def answer(images):
         with torch.no_grad():
-            return net(torch.from_numpy(images[:, None, :, :, 0])).softmax(1).numpy()
+            return net(torch.from_numpy(images[:, None, :, :, 0]).to(x.device)).softmax(1).cpu().numpy()
 
     def segment(image):
         return superpixels(image.astype(float) / image.max())
 
     options = {"top_labels": 1, "hide_color": 0, "num_samples": 2000, "segmentation_fn": segment}
     with redirect_stderr(io.StringIO()):  # its progress bar
-        result = LimeImageExplainer(random_state=0).explain_instance(x[0].numpy(), answer, **options)
+        result = LimeImageExplainer(random_state=0).explain_instance(x[0].cpu().numpy(), answer, **options)
     weights = dict(result.local_exp[result.top_labels[0]])
     return torch.from_numpy(np.vectorize(weights.get)(result.segments))[None]
 
@@ -121,4 +125,4 @@ def explain(net, X, name):
         cam = LayerGradCam(net, last_convolution(net)).attribute(x, target, relu_attributions=True)
         return LayerGradCam.interpolate(cam, x.shape[2:])
 
-    return torch.cat([maps(x).detach() for x in torch.from_numpy(X).split(256)])
+    return torch.cat([maps(x.to(device_of(net))).detach().cpu() for x in torch.from_numpy(X).split(256)])

@@ -15,11 +15,18 @@ Side = Callable[[int], float]
 def seconds(work: Callable, *args, **kwargs) -> float:
     start = time.perf_counter()
     work(*args, **kwargs)
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return time.perf_counter() - start
 
 
 def peak_megabytes(side: Side, units: int) -> float:
     """The most memory that tensors held at once."""
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        side(units)
+        return (torch.cuda.max_memory_allocated() - before) / 2**20
     with torch.profiler.profile(profile_memory=True) as profile:
         side(units)
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())

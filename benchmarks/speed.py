@@ -1,9 +1,11 @@
 """Our time against that of the paper's way (baseline.py), captum, lime and skorch."""
 
 import argparse
+import json
 from functools import partial
 
 import baseline
+import joblib
 import numpy as np
 import pandas as pd
 import skorch
@@ -19,8 +21,9 @@ from torch.utils.data import RandomSampler
 from xilskorch import XILClassifier, wr_score, wrong_reason
 from xilskorch.datasets import load_decoy_fashion_mnist
 from xilskorch.experiments.files import find_spec, read_spec
+from xilskorch.experiments.outcome import RECORD
 from xilskorch.experiments.runner import Experiment
-from xilskorch.experiments.spec import Spec
+from xilskorch.experiments.spec import Job, Spec
 from xilskorch.models import ConvNet
 
 LAMS = {"rrr": 2560, "rbr": 391, "rrr_g": 1, "hint": 1, "cdep": 1}
@@ -68,11 +71,14 @@ def training(module, stock, data, batch_size, steps, singles, triple=TRIPLE):
     def ours(params, n):
         sampler = RandomSampler(data[1], num_samples=n * batch_size)
         net = XILClassifier(module, lr=1e-3, max_epochs=1, batch_size=batch_size, iterator_train__sampler=sampler)
-        return net.set_params(verbose=0, **params).fit(*data).history[0, "dur"]
+        return net.set_params(verbose=0, device=options.device, **params).fit(*data).history[0, "dur"]
 
     def theirs(xil, n):
-        return seconds(baseline.train, stock(), xil, *(part[: n * batch_size] for part in data), batch_size)
+        rows = np.arange(n * batch_size) % len(data[1])
+        return seconds(baseline.train, stock().to(options.device), xil, *(part[rows] for part in data), batch_size)
 
+    if options.device != "cpu":  # a step takes too little time for a few to tell
+        steps = [max(n, 50) for n in steps]
     exact = [("exact", names) for names in ([], *([name] for name in singles), triple)]
     for mode, names in [*exact, ("default", ["rrr"]), ("default", triple)]:
         pairs = [(name, LAMS[name]) for name in names]
@@ -103,8 +109,8 @@ def resnet18():
 def scoring():
     """Time per row of wr, for a network that has taken the shortcut."""
     train, test = load_decoy_fashion_mnist()
-    net = XILClassifier(ConvNet, max_epochs=1, verbose=0, random_state=0).fit(train.X, train.y)
-    stock = baseline.papers_network().eval()
+    net = XILClassifier(ConvNet, max_epochs=1, verbose=0, random_state=0, device=options.device).fit(train.X, train.y)
+    stock = baseline.papers_network().eval().to(options.device)
     stock.load_state_dict(dict(zip(stock.state_dict(), net.module_.state_dict().values(), strict=True)))
 
     def ours(name, n):
@@ -126,9 +132,9 @@ def to_triple():
     def step():
         return seconds(baseline.train, baseline.papers_network(), [(n, LAMS[n]) for n in TRIPLE], *data, 256) / 10
 
-    experiment = Experiment(Spec.check(read_spec(path, ["evaluate.rows=1000"])), path.parent)
+    experiment = Experiment(Spec.check(read_spec(path, ["evaluate.rows=1000", "threads=all"])), path.parent)
     before = min(step(), step())
-    scores = experiment.run("best", 0, lambda *_: None).scores
+    scores = json.loads(experiment.attempt(Job("best", 0), joblib.cpu_count(), lambda *_: None)[RECORD])["scores"]
     theirs = 50 * len(train) / 256 * min(before, step())
     figures = {name: 100 * value for name, value in scores.items() if name.startswith(("test_", "wr_"))}
     yield figures | {"s": scores["fit_seconds"], "their s": theirs, "ratio": theirs / scores["fit_seconds"]}
@@ -156,6 +162,8 @@ PARTS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {' '.join(PARTS)}")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--device", default="cpu", help="for paper, functional, table, resnet18 and scoring")
 options = parser.parse_args()
+torch.empty(1, device=options.device)
 for part in options.parts:
     print(part, pd.DataFrame(PARTS[part]()).to_markdown(index=False, floatfmt=".3g"), sep="\n", end="\n\n", flush=True)

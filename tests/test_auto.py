@@ -34,8 +34,8 @@ def test_on_a_trained_module_a_growing_term_is_resisted_and_a_vanished_one_left_
     calibration, lams = Calibration(trained), []
     calibration.measure(1, own_gradient=PULL, reference_gradient=1)
     for value in (1, 2, 100, 1e-6):
-        calibration.step(value)
-        lams.append(calibration.lam)
+        calibration.step(torch.tensor(value))
+        lams.append(float(calibration.lam))
     assert lams == pytest.approx(expected, rel=1e-3)
 
 

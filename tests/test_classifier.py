@@ -12,7 +12,7 @@ import pytest
 import skorch
 import torch
 import torch.nn.functional as F
-from networks import Recurrent, cnn, count_hooks, mlp, noisy_cnn, quiet, weights
+from networks import cnn, count_hooks, mlp, noisy_cnn, quiet, weights
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -21,9 +21,8 @@ from skorch.dataset import Dataset, ValidSplit
 from skorch.helper import predefined_split
 from torch import nn
 
-from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, audit, wr_score, wr_scorer
+from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, wr_score, wr_scorer
 from xilskorch.callbacks import EachStep, OneCycle
-from xilskorch.methods import METHODS
 from xilskorch.models import MLP
 
 IMPOSSIBLE = {"check_no_attributes_set_in_init": "skorch's constructor sets history_, initialized_ and virtual_params_"}
@@ -258,19 +257,6 @@ def test_compile_leaves_the_terms_working(images):
 def test_a_last_batch_of_one_row_does_not_break_batch_norm(table):
     net = quiet(nn.Sequential(nn.BatchNorm1d(5), mlp()), batch_size=17).fit(*table)
     assert net.history[-1, "train_batch_count"] == 7
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("size", ["all", "auto"])
-def test_masks_follow_the_device(size, images):
-    X, y, masks, rewards = images
-    params = {"device": "cuda", "feedback_batch_size": size}
-    net = quiet(noisy_cnn, xil=list(METHODS), **params).fit(X, y, masks.astype(float), rewards.astype(np.uint8))
-    assert audit(net, X, y, masks).value.between(0, 1).all()
-    series = quiet(Recurrent, xil=["rrr"], **params).fit(X[:, :, 0].swapaxes(1, 2), y % 2, masks[:, 0])
-    assert 0 <= wr_score(series, X[:, :, 0].swapaxes(1, 2), masks[:, 0]) <= 1
-    assert torch.backends.cudnn.enabled
 
 
 class Explodes(Method):

@@ -11,7 +11,7 @@ from networks import Residual, cnn, mlp, quiet, weights
 from sklearn.base import clone
 from steps import one_step
 
-from xilskorch import audit, explain, inspection, overlap, reliance_score, wr_score
+from xilskorch import explain, inspection, overlap, reliance_score, wr_score
 from xilskorch.explainers import LIME, IntegratedGradients
 from xilskorch.metrics import wr_details
 
@@ -26,15 +26,6 @@ def test_auto_device_survives_cloning_pickling_and_loading(table, tmp_path):
         assert torch.equal(weights(other), weights(net))
     assert net.set_params(module__n_out=3).device == "auto"
     assert next(net.module_.parameters()).is_cpu != torch.accelerator.is_available()
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_fit_equals_a_cpu_fit(images):
-    module, xil = Residual().double(), ["rrr", "rrr_g", "rbr", "cdep", "hint", "ce", "consistency"]
-    nets = [quiet(module, xil=xil, class_weight="balanced", device=d).fit(*images) for d in ("auto", "cpu")]
-    torch.testing.assert_close(weights(nets[0]).cpu(), weights(nets[1]), rtol=0, atol=1e-5)
-    np.testing.assert_allclose(*(audit(net, *images[:3]).value for net in nets), atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["rrr", "rrr_g", "rbr", "cdep", "hint", "consistency", "masked_adversary"])

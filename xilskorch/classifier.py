@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from . import storage
 from .estimator import Estimator
 from .inspection import explain
-from .methods import Objective, term_params, with_term_params
+from .methods import Losses, Objective, term_params, with_term_params
 from .rows import Batch, Rows
 
 
@@ -74,9 +74,8 @@ class XILClassifier(Estimator):
 
     fitted_attributes = (*Estimator.fitted_attributes, "xil_", "preprocessing_")
     preprocessing_: Any = None
-    module_options_: Mapping[str, Any] = MappingProxyType(
-        {}
-    )  # what `module` was built with, if it is an instance by now
+    # What `module` was built with, if it is an instance by now.
+    module_options_: Mapping[str, Any] = MappingProxyType({})
     left_out_: tuple[str, ...] = ()  # the parameters that the file of a loaded model could not hold
     augment: Any = None
     # These last for one fit: the first holds the training data, and the second is fit's own `xil`.
@@ -202,8 +201,7 @@ class XILClassifier(Estimator):
         """The logits `(N, K)` of a batch. In a fit, the same pass serves the terms."""
         if not (self.objective_ and isinstance(x, Batch) and x.target is not None):
             return super().infer(x, **fit_params)
-        network = self._network(x, fit_params)
-        logits, x.probe = self.objective_.forward(network, network.prepare(x))
+        logits, x.probe = self.objective_.forward(self._network(x, fit_params), x)
         return logits
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
@@ -212,32 +210,45 @@ class XILClassifier(Estimator):
         if self.objective_ is None or not isinstance(X, Batch):
             return loss
         probe, X.probe = X.probe, None
-        total, values = self.objective_.total(loss, probe)
-        for name, value in values.items():
+        losses = self.objective_.losses(loss, probe)
+        if X.unread is None:
+            self._record(losses.read().terms, "" if training else "valid_")
+        else:
+            X.unread.append(losses)
+        return losses.total if training else losses.total.detach()
+
+    def _record(self, terms: dict[str, float], prefix: str = "") -> None:
+        for name, value in terms.items():
             # An optimizer such as LBFGS calls again, but train_loss is that of the first call.
-            self.history[-1]["batches"][-1].setdefault(name if training else f"valid_{name}", value)
-        return total if training else total.detach()
+            self.history[-1]["batches"][-1].setdefault(prefix + name, value)
 
     def evaluation_step(self, batch: Any, training: bool = False) -> Tensor:
         x, y = batch  # a scoring callback may predict on rows that have targets, which needs no probe
         return super().evaluation_step((replace(x, target=None) if isinstance(x, Batch) else x, y), training)
 
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        self._set_training(True)
+        """The step waits for the device once, after the backward pass and before the weights change."""
         x, y = batch
+        if not (self.objective_ and isinstance(x, Batch)):
+            return super().train_step_single(batch, **fit_params)
+        self._set_training(True)
+        x = replace(x, unread=(unread := list[Losses]()))
         logits = self.infer(x, **fit_params)
-        loss = self.get_loss(logits, y, X=x, training=True)
-        if not (self.objective_ and self.objective_.terms):
+        loss = self.get_loss(logits, y, X=x, training=True).reshape(())
+        norms = []
+        if not self.objective_.terms:
             loss.backward()
         else:
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)
-            gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-            if not nn.utils.get_total_norm(gradients).isfinite():
-                names = " + ".join(self.objective_.terms)
-                raise FloatingPointError(f"Training stopped because the gradient of {names} is not finite. Lower λ.")
-        return {"loss": loss.detach(), "y_pred": logits.detach()}
+            norms = [nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None]).to(loss)]
+        terms, fetched = (unread[0] if unread else Losses(loss)).read(loss, *norms)
+        if not fetched[1:].isfinite().all():
+            names = " + ".join(self.objective_.terms)
+            raise FloatingPointError(f"Training stopped because the gradient of {names} is not finite. Lower λ.")
+        self._record(terms)
+        return {"loss": fetched[0], "y_pred": logits.detach()}
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         """Give each term its column: the mean over the steps that had feedback."""

@@ -1,4 +1,4 @@
-"""device="auto" for a skorch net."""
+"""Copies to a device, and device="auto" for a skorch net."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,11 @@ from typing import Any, Self
 
 import torch
 from skorch import NeuralNetClassifier
+
+
+def sent(values: torch.Tensor, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """A copy that does not wait for the work that a GPU has queued."""
+    return values.to(device, non_blocking=device.type == "cuda").to(dtype)
 
 
 def resolve(device: Any) -> Any:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from .carrier import WithMasks
-from .devices import OnAnyDevice, resolve
+from .devices import OnAnyDevice, resolve, sent
 from .labels import encode, resolve_classes
 from .learning_rate import RATES, TRIAL_ROWS, safe_rate
 from .memory import reusing_memory
@@ -324,7 +324,7 @@ class Estimator(OnAnyDevice):
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
         known = X.target if isinstance(X, Batch) and X.y is y_true else None
-        target = (torch.from_numpy(encode(y_true, self.classes_)) if known is None else known).to(y_pred.device)
+        target = sent(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
         wants_log_probabilities = isinstance(uncompiled(self.criterion_), nn.NLLLoss)
         return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
 

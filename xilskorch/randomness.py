@@ -42,9 +42,12 @@ def seeded(seed: int | None, device: torch.device | str | None = None) -> Iterat
             state.backend.set_rng_state(generator.get_state(), state.device)
         np.random.seed(seed)
         random.seed(seed)
+        # Some of cuDNN's kernels add in an order that changes from run to run.
+        was_deterministic, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
         try:
             yield
         finally:
+            torch.backends.cudnn.deterministic = was_deterministic
             state.restore()
             np.random.set_state(numpy_state)
             random.setstate(python_state)

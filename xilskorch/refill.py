@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .devices import sent
 from .names import look_up
 from .rows import Batch, Rows, chunks
 
@@ -45,7 +46,7 @@ class Donors:
             return blend(x, sized_like(donor.x, x), self.widened(torch.maximum(masks, sized_like(masks_of(donor), x))))
         # The union of two backgrounds would cover the subject, and the donor's subject must stay out.
         common = self._common_background
-        donor = self.draw(self.everyone if common.any() else self.annotated, len(x))
+        donor = self.draw(self._background_donors, len(x))
         donor = self.augment(replace(donor, masks=torch.maximum(masks_of(donor), common)))
         return blend(x, sized_like(_without_subject(donor.x, masks_of(donor)), x), masks)
 
@@ -59,7 +60,7 @@ class Donors:
         """Uniform noise over the range of the data, as in the paper. Tables keep each column's range."""
         seen = self.sample.x
         low, high = (seen.amin(0), seen.amax(0)) if x.ndim == 2 and x.is_floating_point() else seen.aminmax()
-        return blend(x, (low + self.uniform(x.shape).to(x.device) * (high - low)).to(x.dtype), masks)
+        return blend(x, (low + self.uniform(x.shape, x.device) * (high - low)).to(x.dtype), masks)
 
     def lend(self, batch: Batch) -> Batch:
         """Give each row that has no feedback the mask of a random annotated row, with what lies under it."""
@@ -91,8 +92,9 @@ class Donors:
     def draw(self, candidates: np.ndarray, count: int) -> Batch:
         return self.read(self.pick(candidates, count))
 
-    def uniform(self, shape: tuple[int, ...]) -> Tensor:
-        return torch.from_numpy(self.rng.random(shape, dtype=np.float32))
+    def uniform(self, shape: tuple[int, ...], device: torch.device | None = None) -> Tensor:
+        numbers = torch.from_numpy(self.rng.random(shape, dtype=np.float32))
+        return numbers if device is None else sent(numbers, device)
 
     @cached_property
     def annotated(self) -> np.ndarray:
@@ -125,6 +127,11 @@ class Donors:
             return None
         masks = masks_of(self._survey(self.annotated))
         return masks.amin(0, keepdim=True) if (masks > 0).float().mean() > BACKGROUND_SHARE else None
+
+    @cached_property
+    def _background_donors(self) -> np.ndarray:
+        common = self._common_background
+        return self.everyone if common is not None and common.any() else self.annotated
 
     @cached_property
     def _never_varies(self) -> bool:

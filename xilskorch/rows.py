@@ -33,6 +33,7 @@ class Batch:
     weights: Tensor | None = None  # how much each row's label counts in a term
     present: Tensor | None = None  # False on padding; it broadcasts against x
     probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
+    unread: list[Any] | None = None  # if it is a list, `get_loss` leaves its losses here and does not fetch them
 
     def __len__(self) -> int:
         return len(self.x)

@@ -33,7 +33,7 @@ class TokenDonors(Donors):
             return super().refill(batch, how)
         marked = self._marked(batch)
         words, counts = self._draw_words(len(batch))
-        counts = counts * (self.uniform(counts.shape).to(counts.device) < _EXCHANGED[canonical(how)])
+        counts = counts * (self.uniform(counts.shape, counts.device) < _EXCHANGED[canonical(how)])
         rank = marked.cumsum(1) - 1
         filled = marked & (rank < counts)
         x = torch.where(filled, words.gather(1, rank.clamp(0, words.shape[1] - 1)), batch.x)
@@ -55,7 +55,7 @@ class TokenDonors(Donors):
         counts = counts.minimum((width - start - opens - closes + 1) // 2).clamp_min(0) * ~own.any(1, keepdim=True)
         new_end = (end + counts).clamp_max(width)  # a full row loses its last words
         choices = (new_end - closes - counts - start - opens + 1).clamp_min(1)
-        place = start + opens + (self.uniform(counts.shape).to(counts.device) * choices).long()
+        place = start + opens + (self.uniform(counts.shape, counts.device) * choices).long()
         at = torch.arange(width, device=own.device).expand_as(own)
         new = (at >= place) & (at < place + counts)
         source = torch.where(new, place.minimum(end - 1), torch.where(at < place, at, at - counts))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..devices import sent
 from ..probe import Probe
 
 
@@ -17,7 +18,8 @@ def generators(probe: Probe, seed: int, count: int) -> Iterator[np.random.Genera
 
 def draw(probe: Probe, sample: Any, shape: tuple[int, ...]) -> Tensor:
     """Numbers from a generator's method for each row in training, and one set that all rows share otherwise."""
-    return torch.from_numpy(sample((len(probe.batch) if probe.in_training else 1, *shape))).to(probe.inputs)
+    numbers = torch.from_numpy(sample((len(probe.batch) if probe.in_training else 1, *shape)))
+    return sent(numbers, probe.inputs.device, probe.inputs.dtype)
 
 
 def baselines(probe: Probe, background: Any) -> list[Tensor]:

@@ -15,15 +15,14 @@ _SMALL_IMAGE = 64
 
 
 def segment_rows(probe: Probe, segments: Segments) -> list[Tensor]:
-    """For each row, its positions' segments, numbered from 0, in a shape that broadcasts against it."""
+    """For each row, its positions' segments, numbered from 0, on the CPU and in a shape that broadcasts against it."""
+    inputs, present = probe.inputs.detach().cpu(), None if probe.present is None else probe.present.cpu()
 
     def numbered(row: int) -> Tensor:
-        x = probe.inputs[row].detach()
-        kept = slice(None) if probe.present is None else probe.present[row].flatten()
+        x, kept = inputs[row], slice(None) if present is None else present[row].flatten()
         labels = np.unique(segment(x[kept], probe.layout, segments), return_inverse=True)[1]
-        whole = torch.zeros(len(x) if probe.present is not None else len(labels), *labels.shape[1:], dtype=torch.long)
-        whole = whole.to(x.device)
-        whole[kept] = torch.from_numpy(labels).to(x.device)
+        whole = torch.zeros(len(labels) if present is None else len(x), *labels.shape[1:], dtype=torch.long)
+        whole[kept] = torch.from_numpy(labels)
         return whole
 
     # Superpixels are found outside the interpreter's lock. A user's function may not stand threads.

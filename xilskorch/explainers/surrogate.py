@@ -13,6 +13,7 @@ from scipy.special import binom
 from scipy.stats import beta
 from torch import Tensor
 
+from ..devices import sent
 from ..probe import Probe, at_class, sweep
 from ..rows import chunks
 from .base import Explainer
@@ -24,7 +25,7 @@ Design = tuple[np.ndarray, np.ndarray]  # which segments each sample keeps, and 
 def hidden_copies(probe: Probe, row: int, labels: Tensor, samples: np.ndarray) -> Iterator[tuple[int, Tensor]]:
     x = probe.inputs[row] if probe.create_graph else probe.inputs[row].detach()
     for kept in chunks(samples, probe.layout.rows_per_pass):
-        yield row, x * torch.from_numpy(kept).to(x)[:, labels]
+        yield row, x * sent(torch.from_numpy(kept), x.device, x.dtype)[:, sent(labels, x.device)]
 
 
 class _LinearFit(Explainer):
@@ -43,18 +44,19 @@ class _LinearFit(Explainer):
         segments, fits = segment_rows(probe, self.segments), []
 
         def copies() -> Iterator[tuple[int, Tensor]]:
-            for row, (x, labels) in enumerate(zip(probe.inputs, segments, strict=True)):
+            for row, (used, labels) in enumerate(zip((probe.inputs != 0).cpu(), segments, strict=True)):
                 samples, solver = self.design(count := int(labels.max()) + 1)
                 # Hiding a segment that is zero anyway gives no new input.
-                matters = np.bincount(labels.expand_as(x)[x != 0].cpu(), minlength=count) > 0
+                matters = np.bincount(labels.expand_as(used)[used], minlength=count) > 0
                 packed = np.packbits(samples & matters, axis=1)
                 _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
                 fits.append((torch.from_numpy(solver), torch.from_numpy(repeats)))
                 yield from hidden_copies(probe, row, labels, samples[distinct])
 
         answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(logits), target[rows]))
-        weights = (solver @ own.cpu().double()[repeats] for own, (solver, repeats) in zip(answers, fits, strict=True))
-        return torch.stack([own.to(probe.inputs)[labels] for own, labels in zip(weights, segments, strict=True)])
+        per_row = torch.cat(answers).cpu().double().split([*map(len, answers)])
+        weights = (solver @ own[repeats] for own, (solver, repeats) in zip(per_row, fits, strict=True))
+        return torch.stack([own[labels] for own, labels in zip(weights, segments, strict=True)]).to(probe.inputs)
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,7 @@ class Anchors(Explainer):
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
         rows = enumerate(segment_rows(probe, self.segments))
-        return torch.stack([self._search(probe, row, labels, target).to(probe.inputs)[labels] for row, labels in rows])
+        return torch.stack([self._search(probe, row, labels, target)[labels] for row, labels in rows]).to(probe.inputs)
 
     def _search(self, probe: Probe, row: int, labels: Tensor, target: Tensor) -> Tensor:
         rng, count = np.random.default_rng(self.random_state), int(labels.max()) + 1

@@ -3,6 +3,7 @@
 from .base import Method
 from .compare import Cosine, Energy, Penalty, Reward, RobustViT
 from .counterfactual import CE, Consistency
+from .losses import Losses
 from .neighbourhood import ExpectedGradients, MaskedAdversary, RandR4
 from .objective import Objective
 from .paper import CDEP, HINT, RBR, RRR, RRRG
@@ -21,6 +22,7 @@ __all__ = [
     "Cosine",
     "Energy",
     "ExpectedGradients",
+    "Losses",
     "MaskedAdversary",
     "Method",
     "Objective",

@@ -23,7 +23,7 @@ class Calibration:
 
     def __init__(self, trained: bool) -> None:
         self.trained = trained
-        self.lam = self.peak = 0.0
+        self.lam = self.peak = torch.zeros((), dtype=torch.float64)  # as tensors, they need no wait for a GPU
         self.steps = 0
         self.budget: float | None = None  # the value that λ · term is held at
 
@@ -37,14 +37,16 @@ class Calibration:
             # A geometric mean, which one wild step cannot drag far.
             self.budget = budget if not self.budget else self.budget**_MEMORY * budget ** (1 - _MEMORY)
 
-    def step(self, value: float) -> None:
+    def step(self, value: Tensor) -> None:
         self.steps += 1
-        self.peak = max(self.peak, abs(value))
-        if self.budget is not None and value:
+        size = value.detach().abs().double()
+        self.peak = size.maximum(self.peak.to(size))
+        if self.budget is not None:
             # λ stops growing once the term has all but vanished.
             vanished = (_VANISHED_IF_TRAINED if self.trained else _VANISHED) * self.peak
-            lam = self.budget / (abs(value) + vanished + 1e-20)
-            self.lam = min(max(self.lam, lam), lam * _MOST_PULL / PULL) if self.trained else lam
+            lam, before = size.new_full((), self.budget) / (size + vanished + 1e-20), self.lam.to(size)
+            lam = before.clamp(lam, lam * _MOST_PULL / PULL) if self.trained else lam
+            self.lam = lam.where(size > 0, before)
 
 
 def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..devices import sent
 from ..refill import Donors
 from ..rows import Batch
 from .base import Method
@@ -61,4 +62,4 @@ class Drawing:
     def weighed(self, batch: Batch) -> Batch:
         if self.class_weight is None:
             return batch
-        return replace(batch, weights=self.class_weight.to(batch.x.device)[batch.target])
+        return replace(batch, weights=sent(self.class_weight, batch.x.device)[batch.target])

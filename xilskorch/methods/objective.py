@@ -1,6 +1,5 @@
 """The explanation terms of one fit: which rows they see, and what they come to."""
 
-import math
 from dataclasses import replace
 from functools import partial, reduce
 from operator import or_
@@ -17,6 +16,7 @@ from ..rows import Batch, Rows
 from .calibration import Calibration, gradient_norm
 from .compare import Reward
 from .drawing import Drawing
+from .losses import Losses, require_finite
 from .terms import Term, is_auto, parse_terms
 
 
@@ -55,41 +55,31 @@ class Objective:
                 self.values(self._probe(self.network, self.drawing.draw(self.annotated, 2)))
 
     @property
-    def lams(self) -> dict[str, float]:
+    def lams(self) -> dict[str, Any]:
         return {name: self.calibrations[name].lam if lam is None else lam for name, (_, lam) in self.terms.items()}
 
     def as_given(self) -> list[tuple[Any, float]]:
-        return [Term(self.terms[name].method, lam).as_given() for name, lam in self.lams.items()]
+        return [Term(self.terms[name].method, float(lam)).as_given() for name, lam in self.lams.items()]
 
-    def forward(self, network: Network, batch: Batch) -> tuple[Tensor, Probe | None]:
-        """The batch's logits, and a probe of the rows that the terms see, if there are any."""
-        training, batch = network.eager.training, self.augment(batch)
+    def forward(self, network: Network, rows: Batch) -> tuple[Tensor, Probe | None]:
+        """The logits of rows as they were read, and a probe of the rows that the terms see, if there are any."""
+        training, batch = network.eager.training, self.augment(network.prepare(rows))
         if training and self.size and self.annotated:
             conditions = Conditions(network)
             with conditions.recording():
                 logits = network(batch)
             return logits, self._probe(network, self.drawing.draw(self.annotated, self.size), conditions)
-        if not any((masks := _masks(batch, kind)) is not None and masks.amax() for kind in self.kinds):
+        if not any((masks := _masks(rows, kind)) is not None and masks.any() for kind in self.kinds):
             return network(batch, eager=False), None
         probe = self._probe(network, self.drawing.weighed(batch))
         return probe.logits if training else probe.logits.detach(), probe
 
-    def total(self, loss: Tensor, probe: Probe | None) -> tuple[Tensor, dict[str, float]]:
-        """The prediction loss plus the weighted terms, and each term's value before λ."""
-        values = self.values(probe) if probe else {}
-        own, *others = torch.stack([loss, *values.values()]).tolist()
-        numbers = dict(zip(values, others, strict=True))
-        _require_finite("the prediction loss", own, "Lower lr, or scale X")
-        for name, number in numbers.items():
-            _require_finite(name, number, "Lower its λ or lr, or scale X")
+    def losses(self, prediction: Tensor, probe: Probe | None) -> Losses:
+        losses = Losses(prediction, self.values(probe) if probe else {})
         if probe and probe.create_graph:
-            self._calibrate(loss, values, numbers)
-        for name, lam in self.lams.items():
-            if name in values:
-                too_large = abs(lam * numbers[name]) > torch.finfo(loss.dtype).max
-                _require_finite(name, math.inf if too_large else 0, f"Lower its λ of {lam:g}")
-                loss = loss + lam * values[name]
-        return loss, numbers
+            self._calibrate(losses)
+        losses.weigh(self.lams)
+        return losses
 
     @torch.enable_grad()
     def values(self, probe: Probe) -> dict[str, Tensor]:
@@ -106,16 +96,16 @@ class Objective:
             values[name] = torch.where(marked, per_row, 0).sum() / marked.sum().clamp_min(1)
         return values
 
-    def _calibrate(self, loss: Tensor, values: dict[str, Tensor], numbers: dict[str, float]) -> None:
+    def _calibrate(self, losses: Losses) -> None:
         if due := [name for name, calibration in self.calibrations.items() if calibration.is_due]:
-            parameters = [p for p in self.network.eager.parameters() if p.requires_grad]
-            reference = gradient_norm(loss, parameters)
+            parameters, numbers = [p for p in self.network.eager.parameters() if p.requires_grad], losses.read().terms
+            reference = gradient_norm(losses.prediction, parameters)
             for name in due:
-                size = gradient_norm(values[name], parameters)
-                _require_finite(f"the gradient of {name}", size, "Lower lr, or scale X")
+                size = gradient_norm(losses.terms[name], parameters)
+                require_finite(f"the gradient of {name}", size, "Lower lr, or scale X")
                 self.calibrations[name].measure(numbers[name], size, reference)
         for name, calibration in self.calibrations.items():
-            calibration.step(numbers[name])
+            calibration.step(losses.terms[name])
 
     def _probe(self, network: Network, batch: Batch, conditions: Conditions | None = None) -> Probe:
         absent = [kind for kind in self.kinds if kind and getattr(batch, kind) is None]
@@ -151,8 +141,3 @@ def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:
         )
         for name, (method, lam) in terms.items()
     }
-
-
-def _require_finite(name: str, number: float, remedy: str) -> None:
-    if not math.isfinite(number):
-        raise FloatingPointError(f"Training stopped because {name} became {number}. {remedy}.")

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..devices import sent
 from ..feedback import KINDS, as_weights
 from ..padding import Padding
 from ..refill import Donors
@@ -100,19 +101,19 @@ class Network:
         """The batch on the module's device and in its precision, with masks as weights that spare the padding."""
         batch = replace(
             batch,
-            x=batch.x.to(self.device, torch.long if self.traits.takes_ids else self.dtype),
+            x=sent(batch.x, self.device, torch.long if self.traits.takes_ids else self.dtype),
             others={key: self._moved(values) for key, values in batch.others.items()},
-            target=None if batch.target is None else batch.target.to(self.device),
+            target=None if batch.target is None else sent(batch.target, self.device),
         )
         batch.present = self.traits.padding.present(batch) if self.traits.padding else None
         for kind in KINDS:
             if (masks := getattr(batch, kind)) is not None:
-                weights = as_weights(masks.to(self.device), self.dtype)
+                weights = as_weights(sent(masks, self.device), self.dtype)
                 setattr(batch, kind, weights if batch.present is None else weights * batch.present)
         return batch
 
     def _moved(self, values: Tensor) -> Tensor:
-        return values.to(self.device, self.dtype if values.is_floating_point() else None)
+        return sent(values, self.device, self.dtype if values.is_floating_point() else None)
 
     def donors(self, rows: Rows, rng: np.random.Generator) -> Donors:
         if self.traits.padding and self.traits.takes_ids:

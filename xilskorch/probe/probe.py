@@ -187,7 +187,7 @@ class Probe:
 
     def uniform(self, shape: tuple[int, ...]) -> Tensor:
         """Random numbers in [0, 1) from the terms' own generator."""
-        return self.donors.uniform(shape).to(self.inputs)
+        return self.donors.uniform(shape, self.inputs.device).to(self.inputs)
 
     def held(self, value: Tensor) -> Tensor:
         """A quantity that a loss treats as a constant."""

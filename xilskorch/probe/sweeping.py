@@ -6,6 +6,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
+from ..devices import sent
 from .network import evaluating
 from .probe import Probe
 
@@ -44,7 +45,7 @@ def sweep(probe: Probe, copies: Iterable[tuple[int, Tensor]], read: Callable[[Te
     owners, answers = [], []
     for rows, inputs in _regrouped(copies, probe.layout.rows_per_pass):
         owners.append(rows)
-        rows = rows.to(inputs.device)
+        rows = sent(rows, inputs.device)
         with torch.set_grad_enabled(probe.create_graph), evaluating(probe.network.eager):
             answers.append(read(probe.logits_at(inputs, rows), rows))
     return list(torch.cat(answers).split(torch.cat(owners).bincount(minlength=len(probe.batch)).tolist()))

@@ -1,0 +1,50 @@
+"""The losses of one step. They are fetched all at once, since each fetch waits for a GPU."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Reading(NamedTuple):
+    terms: dict[str, float]
+    others: Tensor  # on the CPU
+
+
+@dataclass
+class Losses:
+    prediction: Tensor
+    terms: dict[str, Tensor] = field(default_factory=dict)  # before λ
+    lams: dict[str, Any] = field(default_factory=dict)  # numbers, or tensors where they are calibrated
+    weighted: dict[str, Tensor] = field(default_factory=dict)
+
+    def weigh(self, lams: dict[str, Any]) -> None:
+        self.lams = lams
+        for name, value in self.terms.items():
+            self.weighted[name] = (lams[name].to(value) if isinstance(lams[name], Tensor) else lams[name]) * value
+
+    @property
+    def total(self) -> Tensor:
+        return sum(self.weighted.values(), self.prediction)
+
+    @torch.no_grad()
+    def read(self, *others: Tensor) -> Reading:
+        """Fetch the losses and any other numbers. A loss that is not finite is an error that names it."""
+        own = [self.prediction, *self.terms.values(), *self.weighted.values()]
+        fetched = torch.stack([*own, *others]).cpu()
+        numbers = iter(fetched.tolist())
+        require_finite("the prediction loss", next(numbers), "Lower lr, or scale X")
+        terms = dict(zip(self.terms, numbers, strict=False))
+        for name, number in terms.items():
+            require_finite(name, number, "Lower its λ or lr, or scale X")
+        for name, number in zip(self.weighted, numbers, strict=False):
+            if not math.isfinite(number):
+                require_finite(name, number, f"Lower its λ of {self.lams[name]:g}")
+        return Reading(terms, fetched[len(own) :])
+
+
+def require_finite(name: str, number: float, remedy: str) -> None:
+    if not math.isfinite(number):
+        raise FloatingPointError(f"Training stopped because {name} became {number}. {remedy}.")

@@ -2,7 +2,7 @@
 # Friedrich, Steinmann and Kersting, "One Explanation Does Not Fit XIL". `published` holds its means.
 data: {name: decoy_mnist}
 model: {name: conv_net}
-train: {max_epochs: 50, batch_size: 256, lr: 1e-3, feedback_batch_size: all}
+train: {max_epochs: 50, batch_size: 256, lr: 1e-3, feedback_batch_size: all, device: auto}
 evaluate: {wr: [input_gradient, grad_cam, integrated_gradients, lime], rows: 10000}
 seeds: [0, 1, 2, 3, 4]
 

@@ -99,13 +99,15 @@ def from_rows(masks: Mapping[Any, Any], name: str, X: Any) -> Any:
             raise ValueError(f"{name} has the key {row!r}. Its keys must be positions in X, from 0 to {size - 1}.")
     if is_text(X):
         return Spans(masks.get(row) for row in range(size)) if masks else None
-    given = {
-        row: mask.to_frame().T if isinstance(mask, pd.Series) else to_array(mask)[None] for row, mask in masks.items()
-    }
-    checked = {row: check_masks(mask, name, X) for row, mask in given.items()}
+    checked = {row: check_row_mask(mask, name, X) for row, mask in masks.items()}
     if len(shapes := {mask.shape[1:] for mask in checked.values()}) > 1:
         raise ValueError(f"The entries of {name} must all have one shape, but have {sorted(shapes)}.")
     return SparseMasks(checked.items(), (size, *shapes.pop())) if masks else None
+
+
+def check_row_mask(mask: Any, name: str, X: Any) -> Any:
+    """One row's mask, checked and with a row axis."""
+    return check_masks(mask.to_frame().T if isinstance(mask, pd.Series) else to_array(mask)[None], name, X)
 
 
 def refuse_rows_of_a_split(name: str) -> None:

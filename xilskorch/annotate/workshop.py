@@ -63,11 +63,12 @@ class Workshop:
         marking, self.test_marking = (
             Marking(self.data.feedback, part.X, part.names) for part in (self.train, self.test)
         )
-        warn_of_strays(self.data.feedback, [marking, self.test_marking])
-        self.desk = Desk(self.train, marking)
         self.loop = FeedbackLoop(
             self.untrained, self.train.with_masks, self.train.y, feedback=self.data.feedback, random_state=self.seed
         )
+        marking.keys = self.loop.marking.keys  # so that the rows are hashed once
+        warn_of_strays(self.data.feedback, [marking, self.test_marking])
+        self.desk = Desk(self.train, marking)
         self.models: dict[int, XILClassifier] = {}
         self.job: str | None = None
         self.progress, self.stopping, self.error = 0.0, False, ""
@@ -154,7 +155,8 @@ class Workshop:
         with examining(self.untrained, self.train.X[:2]) as subject, at("evaluate.wr"):
             first = ["saliency"] if is_text(self.train.X) else []  # a word's signed terms mostly cancel
             offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
-            return {name: explainer for name, explainer in offered.items() if suited(subject, [explainer])}
+            suiting = suited(subject, [*offered.values()])
+            return {name: explainer for name, explainer in offered.items() if explainer in suiting}
 
     def _finished(self, net: XILClassifier) -> XILClassifier:
         net.callbacks, net.module_options_ = self.fresh.callbacks, dict(self.fresh.module_options_)

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +40,11 @@ def load_data(spec: str | os.PathLike[str], seed: int | None = None, run: str | 
 
 
 class Data:
-    """Files are read once for all seeds."""
+    """Files are read once for all seeds. The last two sets stay in memory."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.collections = spec, dict[str, Collection]()
+        self._expected_by = cache(_expected_by)
 
     @cached_property
     def feedback(self) -> Feedback:
@@ -81,10 +82,11 @@ class Data:
         if steps and steps.kind != kind:
             raise SpecError(f"{path(kind)}: The model was trained on {steps.kind}, not on {kind}.")
         if kind == "images" and (steps or "pretrained" in model):
-            options = ({"size": [*steps.size]} if steps else _expected_by(str(model["pretrained"]))) | options
+            options = ({"size": [*steps.size]} if steps else self._expected_by(str(model["pretrained"]))) | options
         try:
             if (key := repr(options)) not in self.collections:
-                self.collections = {key: SOURCES[kind].model_validate(options).read()}
+                collection = SOURCES[kind].model_validate(options).read()
+                self.collections = dict([*self.collections.items()][-1:]) | {key: collection}
             return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys)
         except ValidationError as error:
             raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None

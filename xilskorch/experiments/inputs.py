@@ -27,7 +27,7 @@ class Inputs:
         self._digest, self._of_run = cache(self._digest_of), cache(self._settings)
 
     def key(self, job: Job) -> str:
-        return _hash(f"{self._of_run(job.run)} {job.seed}".encode())[:24]
+        return sha256(f"{self._of_run(job.run)} {job.seed}".encode())[:24]
 
     def bundled_files(self, run: str) -> list[Path]:
         """Those of a bundled data set. They are no part of a key, since their checksums are fixed."""
@@ -42,7 +42,7 @@ class Inputs:
         own |= {"evaluate": self.spec.evaluate.model_dump(), "threads": self.spec.threads_for(run)}
         own["sources"] = {name: self._digest("class", name) for name in sorted({*_class_names(own)})}
         own["feedback"] = self._digest("feedback", self.spec.feedback or "")
-        return _hash(json.dumps([own, library()], sort_keys=True, default=str).encode())
+        return sha256(json.dumps([own, library()], sort_keys=True, default=str).encode())
 
     def _by_contents(self, section: Section, keys: tuple[str, ...]) -> Section:
         def replaced(key: str, value: Any) -> Any:
@@ -58,7 +58,7 @@ class Inputs:
         if not (files := self._files_of(kind, name)):
             return None
         self.files.update(files)
-        return _hash(json.dumps(sorted((label, _hash_file(path)) for path, label in files.items())).encode())
+        return sha256(json.dumps(sorted((label, _hash_file(path)) for path, label in files.items())).encode())
 
     def _files_of(self, kind: str, name: str) -> dict[Path, str]:
         path = Path(name)
@@ -82,7 +82,7 @@ def library() -> str:
     package = Path(__file__).parent.parent
     parts = [path for path in sorted(package.rglob("*.py")) if path.parent.name not in ("report", "annotate")]
     code = b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in parts)
-    return f"{version('xilskorch')}+{_hash(code)[:10]}"
+    return f"{version('xilskorch')}+{sha256(code)[:10]}"
 
 
 def _plain(value: Any) -> Any:
@@ -140,7 +140,7 @@ def _imports(file: Path, root: Path) -> Iterator[tuple[Path, list[str]]]:
             yield from ((base, [*filter(None, module), alias.name]) for alias in node.names)
 
 
-def _hash(contents: bytes) -> str:
+def sha256(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
 
 

@@ -1,6 +1,5 @@
 """The folder of a spec's results. Each finished job is kept under its key, and the rest is made from those."""
 
-import hashlib
 import json
 import os
 import re
@@ -16,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from ..plot import Page, Panel, compare_runs
 from ..writing import as_csv, set_aside, write_whole
+from .inputs import sha256
 from .outcome import MODEL, RECORD, Failure, Files, read_picture, read_record
 from .spec import Job, Spec
 
@@ -26,8 +26,8 @@ _MOST_PICTURES = 12
 _REFRESH = 2  # seconds between two writes of the scores, at least
 
 
-def finished(folder: Path, keys: dict[Job, str]) -> list[Job]:
-    return [job for job, key in keys.items() if (folder / "jobs" / key / RECORD).exists()]
+def finished(folder: Path, keys: dict[Job, str]) -> set[Job]:
+    return {job for job, key in keys.items() if (folder / "jobs" / key / RECORD).exists()}
 
 
 class Results:
@@ -108,7 +108,7 @@ class Results:
         try:
             index, spec = json.loads((self.folder / INDEX).read_bytes()), (self.folder / SPEC).read_bytes()
             is_intact = (
-                not (self.folder / SCORES).exists() or _hash((self.folder / SCORES).read_bytes()) == index["scores"]
+                not (self.folder / SCORES).exists() or sha256((self.folder / SCORES).read_bytes()) == index["scores"]
             )
             return is_intact and spec == resolved and [job["key"] for job in index["jobs"]] == [*self.keys.values()]
         except (OSError, ValueError, KeyError):
@@ -118,7 +118,7 @@ class Results:
         folder = self.folder / "jobs" / self.keys[job]
         self.scores[job] = job._asdict() | read_record(folder)["scores"]
         name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", job.run)
-        name = name if len(name.encode()) < 200 else f"{name[:40]}-{_hash(name.encode())[:12]}"
+        name = name if len(name.encode()) < 200 else f"{name[:40]}-{sha256(name.encode())[:12]}"
         if (folder / MODEL).exists() and not (
             model := self.folder / "models" / f"{name}-{job.seed}.safetensors"
         ).exists():
@@ -135,7 +135,7 @@ class Results:
             job._asdict() | {"key": key} | ({"failure": vars(self.failures[job])} if job in self.failures else {})
             for job, key in self.keys.items()
         ]
-        write_whole(self.folder / INDEX, json.dumps({"version": 1, "scores": _hash(scores), "jobs": jobs}).encode())
+        write_whole(self.folder / INDEX, json.dumps({"version": 1, "scores": sha256(scores), "jobs": jobs}).encode())
         self.written = time.monotonic()
 
 
@@ -147,7 +147,3 @@ def pictures(folder: Path, jobs: list[tuple[Job, str, float]], most: int) -> Ite
     for run, (key, accuracy) in [*firsts.items()][:most]:
         if picture := read_picture(folder / "jobs" / key):
             yield f"{run}: {accuracy:.1%} on the test set", picture
-
-
-def _hash(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()

@@ -121,7 +121,7 @@ class Experiment:
             "scores": self._scores(net, train, test, progress) | lams | chosen | seconds,
             "search": search.candidates if search else [],
             "settings": self.spec.settings(run).model_dump(exclude_defaults=True),
-            **{"seed": seed, "threads": torch.get_num_threads(), "versions": _versions()},
+            **{"seed": seed, "threads": torch.get_num_threads(), "versions": _versions() | _gpu_of(net)},
         }
         try:
             model = dumps(net)
@@ -157,11 +157,11 @@ class Experiment:
             "test_accuracy": net.score(test.X, test.y),
             **{f"test_{name}": as_scorer(name)(net, test.X, test.y) for name in self.spec.evaluate.metrics},
         }
-        if not len(test.marked):
+        rows = test.sample(self.spec.evaluate.rows)
+        if not (n_marked := len(rows.marked)):
             if len((rows := train.sample(self.spec.evaluate.rows)).marked):
                 scores["train_reliance"] = reliance_score(net, rows.X, rows.masks)
             return scores
-        rows = test.sample(self.spec.evaluate.rows)
         scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)
         scores["reliance"] = reliance_score(net, rows.X, rows.masks)
         explainers = build_explainers(self.spec)
@@ -171,7 +171,7 @@ class Experiment:
             with examining(net, rows.X, masks=rows.masks) as subject:
                 result = wrong_reason_of(subject, explainer, marked := annotated_rows(subject))
                 blanks[f"floor_{name}"] = floor_of(subject, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
-            scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / len(rows.marked)
+            scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / n_marked
         return scores | blanks
 
     def _grid(self, run: str, search: Search) -> dict[str, list[Any]]:
@@ -220,6 +220,11 @@ _thread_pools = cache(ThreadpoolController)
 def _versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("torch", "skorch", "scikit-learn", "numpy")}
     return {"xilskorch": library(), "python": platform.python_version(), **packages}
+
+
+def _gpu_of(net: XILClassifier) -> dict[str, str]:
+    device = next(net.module_.parameters()).device
+    return {"on": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}
 
 
 def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Panel | Page | None:

@@ -24,8 +24,7 @@ class Sweep:
         self.experiment, self.inputs = Experiment(spec, path.parent), Inputs(spec, path.resolve().parent)
         self.keys = {job: self.inputs.key(job) for job in spec.jobs}
         self.done = finished(folder, self.keys)
-        done = {*self.done}
-        self.experiment.check(job for job in self.keys if job not in done)
+        self.experiment.check(job for job in self.keys if job not in self.done)
         self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
     def run(self, n_processes: int, scheduler: str | None) -> Results:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..probe import Operation, normalise
-from .cam import divide
+from ..probe import Operation, divide, normalise, row_axes
 from .rules import ZPlus, same_signs, spread
 
 
 def _total(values: Tensor) -> Tensor:
-    return values.sum(tuple(range(1, values.ndim)), keepdim=True)
+    return values.sum(row_axes(values), keepdim=True)
 
 
 def _balanced(relevance: Tensor, step: Operation, signal: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..probe import Features, Needs, Operation, Probe, at_class, in_passes, logits_over, normalise
+from ..probe import Features, Needs, Operation, Probe, at_class, divide, in_passes, logits_over, normalise
 from ..probe.replay import batch_norm_affine, batch_statistics
 from .base import Explainer
 from .requirements import LAYER, POOLED, Requirement, final_pooling
@@ -205,9 +205,3 @@ def _bias(step: Operation) -> Tensor | None:
     if step.kind == "affine" and step.name == "add" and step.constants:
         return step.constants[0]
     return step.kwargs.get("bias") if step.name == "layer_norm" else None
-
-
-def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
-    """The quotient, or 0 where the denominator is 0."""
-    zero = denominator == 0
-    return (numerator / denominator.masked_fill(zero, 1)).masked_fill(zero, 0)

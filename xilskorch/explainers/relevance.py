@@ -7,11 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..probe import Needs, Probe, Transformer, at_class
+from ..probe import Needs, Probe, Transformer, at_class, divide, row_axes
 from .attention import AGrad, _OnAttention
 from .balancing import Factorised, Relative
 from .base import Explainer
-from .cam import divide
 from .gradient import _Slope
 from .requirements import ATTENTION, CONVOLUTION, LOGITS, RELU, RULES, STREAM, Requirement
 from .rules import Chefer, Epsilon, Guided, Rescale, ZPlus
@@ -123,7 +122,7 @@ class CLRP(_ByRules):
     def contrast(self, probe: Probe, target: Tensor) -> Tensor:
         own = one_hot(probe, target)
         first, second = (probe.propagate(ZPlus(), seed)[0] for seed in (own, (1 - own) * probe.logits.abs()))
-        axes = tuple(range(1, first.ndim))
+        axes = row_axes(first)
         return divide(first, first.sum(axes, keepdim=True)) - divide(second, second.sum(axes, keepdim=True))
 
 

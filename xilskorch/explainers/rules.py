@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.func import vjp
 
-from ..probe import Operation, Probe, Rules
-from .cam import divide
+from ..probe import Operation, Probe, Rules, divide, row_axes
 
 _STABILISER = 1e-9
 
@@ -154,7 +153,7 @@ class ZPlus(Rules):
         x, weight = step.input, step.constants[0]
         if not self.bounded or step.depth:
             return spread(step, signal, *same_signs(x, weight))
-        low, high = (end(x, tuple(range(1, x.ndim)), keepdim=True) for end in (torch.amin, torch.amax))
+        low, high = (end(x, row_axes(x), keepdim=True) for end in (torch.amin, torch.amax))
         return spread(step, signal, (x - low, weight.relu()), (x - high, weight.clamp_max(0)))
 
 
@@ -166,7 +165,7 @@ class Chefer(ZPlus):
         self.sequence_first = transformer is not None and transformer.sequence_first
 
     def sum(self, step: Operation, index: int, signal: Tensor, pulled: Tensor) -> Tensor:
-        axes = (0, 2) if self.sequence_first and signal.ndim == 3 else tuple(range(1, signal.ndim))
+        axes = (0, 2) if self.sequence_first and signal.ndim == 3 else row_axes(signal)
         shares = [term * signal / stable(step.inputs[0] + step.inputs[1]) for term in step.inputs]
         totals = [share.sum(axes, keepdim=True) for share in shares]
         wanted = signal.sum(axes, keepdim=True) * totals[index].sign()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..devices import sent
-from ..probe import Probe
+from ..probe import Probe, row_axes
 
 
 def generators(probe: Probe, seed: int, count: int) -> Iterator[np.random.Generator]:
@@ -33,6 +33,6 @@ def baselines(probe: Probe, background: Any) -> list[Tensor]:
 
 def extremes(probe: Probe) -> tuple[Tensor, Tensor]:
     """The smallest and the largest value of each row, as constants."""
-    x, axes = probe.held(probe.inputs), tuple(range(1, probe.inputs.ndim))
+    x, axes = probe.held(probe.inputs), row_axes(probe.inputs)
     low, high = (x if probe.present is None else x.masked_fill(~probe.present, end) for end in (torch.inf, -torch.inf))
     return low.amin(axes, keepdim=True), high.amax(axes, keepdim=True)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..carrier import check_row_mask
 from ..columns import Columns, named
-from ..feedback import KINDS, align, check_masks, is_text, marks_any, to_array
+from ..feedback import KINDS, align, is_text, marks_any
 from ..files import Photos
 from ..files.regions import resized
 from ..files.tables import key_of
@@ -77,8 +78,7 @@ class Positions(Form):
 
     def _flags(self, mask: Any) -> np.ndarray:
         x = (1, *self.rows.shape[1:])
-        own = mask.to_frame().T if isinstance(mask, pd.Series) else to_array(mask)[None]
-        aligned = align(check_masks(own, "The mask", self.X), x, "The mask")[0]
+        aligned = align(check_row_mask(mask, "The mask", self.X), x, "The mask")[0]
         if ((aligned > 0) & (aligned < 1)).any():
             raise ValueError("Feedback marks a feature or does not. Pass weights to FeedbackLoop as masks=.")
         return np.broadcast_to(aligned.any(0) if isinstance(self.X, Photos) else aligned != 0, self.units)

@@ -1,7 +1,8 @@
 """The forward pass that explanations share."""
 
+from .arithmetic import divide, normalise, row_axes, row_mean
 from .features import Features
-from .layout import Layout, normalise, row_mean
+from .layout import Layout
 from .network import Network, evaluating, uncompiled
 from .outputs import at_class
 from .probe import Needs, Probe
@@ -24,11 +25,13 @@ __all__ = [
     "Traits",
     "Transformer",
     "at_class",
+    "divide",
     "evaluating",
     "gradients_over",
     "in_passes",
     "logits_over",
     "normalise",
+    "row_axes",
     "row_mean",
     "sweep",
     "tuned",

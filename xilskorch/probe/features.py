@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .layout import normalise
+from .arithmetic import normalise
 from .probe import Probe
 from .taps import Change, after_last_convolution, after_layer, entrances
 from .transformer import Transformer

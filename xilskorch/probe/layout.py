@@ -17,23 +17,6 @@ _AVERAGE: dict[int, Callable[..., Tensor]] = {
 }
 
 
-def normalise(maps: Tensor, present: Tensor | None = None) -> Tensor:
-    """Min-max scaling of each row, over the positions that are present. The others get 0."""
-    axes = tuple(range(1, maps.ndim))
-    if present is not None:
-        maps = torch.where(present, maps, maps.masked_fill(~present, torch.inf).amin(axes, keepdim=True).nan_to_num())
-    low = maps.amin(axes, keepdim=True)
-    return (maps - low) / (maps.amax(axes, keepdim=True) - low + 1e-6)
-
-
-def row_mean(values: Tensor, present: Tensor | None = None) -> Tensor:
-    """The mean of each row, over the positions that are present."""
-    if present is None:
-        return values.flatten(1).mean(1)
-    values, present = torch.broadcast_tensors(values, present)
-    return (values * present).flatten(1).sum(1) / present.flatten(1).sum(1).clamp_min(1)
-
-
 @dataclass(frozen=True)
 class Layout:
     """The geometry of one row of the differentiable input: X itself, or the embeddings of its tokens."""

@@ -62,10 +62,6 @@ class Traits:
         """Whether it is a transformer with residual sums."""
         return self.transformer is not None and self.transformer.width > 0
 
-    @property
-    def has_default_layer(self) -> bool:
-        return self.has_stream or self.last_convolution is not None
-
 
 def token_grids(row: tuple[int, ...], convolved: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """The ways to cut a row into tokens: by a convolution, into square patches, or along an axis."""

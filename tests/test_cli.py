@@ -249,11 +249,14 @@ def test_the_papers_specs_have_its_schedule_and_figures():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "extra"),
-    [(["annotate", "quickstart"], "annotate"), (["run", "quickstart", "--scheduler", "x"], "cluster")],
+    ("arguments", "packages"),
+    [
+        (["annotate", "quickstart"], '"fastapi>=0.115" "uvicorn>=0.30"'),
+        (["run", "quickstart", "--scheduler", "x"], '"dask[distributed]>=2025.1"'),
+    ],
 )
-def test_a_missing_extra_gives_the_command_that_installs_it(arguments, extra, monkeypatch, tmp_path):
+def test_a_missing_extra_gives_the_command_that_installs_it(arguments, packages, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("xilskorch.extras.find_spec", lambda name: None)
     result = CliRunner().invoke(app, arguments)
-    assert (result.exit_code, f'pip install ".[{extra}]"' in result.stderr) == (2, True)
+    assert (result.exit_code, result.stderr.endswith(f"pip install {packages}\n")) == (2, True)

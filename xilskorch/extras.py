@@ -1,5 +1,6 @@
 """Packages that the core runs without."""
 
+from importlib.metadata import requires
 from importlib.util import find_spec
 from types import ModuleType
 
@@ -8,7 +9,7 @@ def import_transformers() -> ModuleType:
     try:
         import transformers
     except ImportError:
-        raise ImportError('This needs transformers. In the clone, run: pip install ".[transformers]"') from None
+        raise _missing("transformers", ["transformers"]) from None
     return transformers
 
 
@@ -22,4 +23,11 @@ def quiet_transformers() -> ModuleType:
 
 def require(extra: str, *packages: str) -> None:
     if missing := [name for name in packages if not find_spec(name)]:
-        raise ImportError(f'This needs {" and ".join(missing)}. In the clone, run: pip install ".[{extra}]"')
+        raise _missing(extra, missing)
+
+
+def _missing(extra: str, packages: list[str]) -> ImportError:
+    """The command names the extra's own requirements, so that it works however xilskorch was installed."""
+    entries = (entry.partition("; ") for entry in requires("xilskorch") or ())
+    wanted = " ".join(f'"{requirement}"' for requirement, _, marker in entries if extra in marker)
+    return ImportError(f"This needs {' and '.join(packages)}, of the extra {extra}. Run: pip install {wanted}")

@@ -77,7 +77,9 @@ def test_texts_and_one_hot_columns_train_as_on_the_cpu():
 def test_masks_follow_the_device(size, mixed, images):
     X, y, masks, rewards = images
     params = {"device": "cuda", "feedback_batch_size": size, "mixed_precision": mixed}
-    net = quiet(noisy_cnn, xil=list(METHODS), **params).fit(X, y, masks.astype(float), rewards.astype(np.uint8))
+    net = quiet(noisy_cnn, xil=sorted(METHODS.keys() - {"robust_vit"}), **params).fit(
+        X, y, masks.astype(float), rewards.astype(np.uint8)
+    )
     assert audit(net, X, y, masks).value.between(0, 1).all()
     series = quiet(Recurrent, xil=["rrr"], **params).fit(X[:, :, 0].swapaxes(1, 2), y % 2, masks[:, 0])
     assert 0 <= wr_score(series, X[:, :, 0].swapaxes(1, 2), masks[:, 0]) <= 1

@@ -9,7 +9,7 @@ seeds: [0, 1, 2, 3, 4]
 notes:
   - Each term is a mean over rows. The authors' code sums rrr, rrr_g and rbr over a batch, so their λ are converted.
   - A term has the same λ alone and in a combination. The authors' code rescales each by its size at the start.
-  - The λ of hint is calibrated, since the authors' scripts disagree on it.
+  - The authors' scripts disagree on the λ of hint. Ours is the best of 1, 3, 10 and 30 on held-out training rows.
   - rrr_g averages the mask down to the map's size. The authors' bilinear sampling can miss a thin mask.
   - ce draws its noise afresh in each step. The authors' code adds one fixed copy of each row to the data.
   - cdep follows the operations of any module. The authors' code walks the layers of two known networks.
@@ -71,7 +71,7 @@ runs:
     published: {train_accuracy: 0.993, test_accuracy: 0.971,
       wr_input_gradient: 0.150, wr_grad_cam: 0.278, wr_integrated_gradients: 0.068, wr_lime: 0.379}
   mnist/hint:
-    xil: [hint]
+    xil: [&mnist_hint [hint, 10]]
     published: {train_accuracy: 0.976, test_accuracy: 0.966,
       wr_input_gradient: 0.219, wr_grad_cam: 0.468, wr_integrated_gradients: 0.403, wr_lime: 0.538}
   mnist/ce:
@@ -106,19 +106,19 @@ runs:
     published: {train_accuracy: 0.980, test_accuracy: 0.966,
       wr_input_gradient: 0.049, wr_grad_cam: 0.021, wr_integrated_gradients: 0.110, wr_lime: 0.331}
   mnist/rrr_g+hint:
-    xil: [*mnist_rrr_g, hint]
+    xil: [*mnist_rrr_g, *mnist_hint]
     published: {train_accuracy: 0.932, test_accuracy: 0.946,
       wr_input_gradient: 0.010, wr_grad_cam: 0.030, wr_integrated_gradients: 0.085, wr_lime: 0.301}
   mnist/cdep+hint:
-    xil: [*mnist_cdep, hint]
+    xil: [*mnist_cdep, *mnist_hint]
     published: {train_accuracy: 0.977, test_accuracy: 0.974,
       wr_input_gradient: 0.003, wr_grad_cam: 0.032, wr_integrated_gradients: 0.056, wr_lime: 0.310}
   mnist/rrr+hint:
-    xil: [*mnist_rrr, hint]
+    xil: [*mnist_rrr, *mnist_hint]
     published: {train_accuracy: 0.934, test_accuracy: 0.944,
       wr_input_gradient: 0.000, wr_grad_cam: 0.053, wr_integrated_gradients: 0.014, wr_lime: 0.274}
   mnist/rbr+hint:
-    xil: [*mnist_rbr, hint]
+    xil: [*mnist_rbr, *mnist_hint]
     published: {train_accuracy: 0.950, test_accuracy: 0.954,
       wr_input_gradient: 0.008, wr_grad_cam: 0.039, wr_integrated_gradients: 0.085, wr_lime: 0.273}
   mnist/rrr+ce:
@@ -138,7 +138,7 @@ runs:
     published: {train_accuracy: 0.997, test_accuracy: 0.984,
       wr_input_gradient: 0.066, wr_grad_cam: 0.018, wr_integrated_gradients: 0.102, wr_lime: 0.312}
   mnist/hint+ce:
-    xil: [hint, *ce]
+    xil: [*mnist_hint, *ce]
     published: {train_accuracy: 0.984, test_accuracy: 0.974,
       wr_input_gradient: 0.009, wr_grad_cam: 0.058, wr_integrated_gradients: 0.148, wr_lime: 0.273}
   fashion/vanilla:
@@ -172,7 +172,7 @@ runs:
       wr_input_gradient: 0.159, wr_grad_cam: 0.391, wr_integrated_gradients: 0.125, wr_lime: 0.402}
   fashion/hint:
     data: {name: decoy_fashion_mnist}
-    xil: [hint]
+    xil: [&fashion_hint [hint, 30]]
     published: {train_accuracy: 0.990, test_accuracy: 0.582,
       wr_input_gradient: 0.294, wr_grad_cam: 0.278, wr_integrated_gradients: 0.383, wr_lime: 0.514}
   fashion/ce:
@@ -216,22 +216,22 @@ runs:
       wr_input_gradient: 0.075, wr_grad_cam: 0.033, wr_integrated_gradients: 0.060, wr_lime: 0.313}
   fashion/rrr_g+hint:
     data: {name: decoy_fashion_mnist}
-    xil: [*fashion_rrr_g, hint]
+    xil: [*fashion_rrr_g, *fashion_hint]
     published: {train_accuracy: 0.896, test_accuracy: 0.773,
       wr_input_gradient: 0.052, wr_grad_cam: 0.020, wr_integrated_gradients: 0.265, wr_lime: 0.385}
   fashion/cdep+hint:
     data: {name: decoy_fashion_mnist}
-    xil: [*fashion_cdep, hint]
+    xil: [*fashion_cdep, *fashion_hint]
     published: {train_accuracy: 0.898, test_accuracy: 0.759,
       wr_input_gradient: 0.154, wr_grad_cam: 0.128, wr_integrated_gradients: 0.143, wr_lime: 0.383}
   fashion/rrr+hint:
     data: {name: decoy_fashion_mnist}
-    xil: [*fashion_rrr, hint]
+    xil: [*fashion_rrr, *fashion_hint]
     published: {train_accuracy: 0.934, test_accuracy: 0.894,
       wr_input_gradient: 0.000, wr_grad_cam: 0.036, wr_integrated_gradients: 0.003, wr_lime: 0.226}
   fashion/rbr+hint:
     data: {name: decoy_fashion_mnist}
-    xil: [*fashion_rbr, hint]
+    xil: [*fashion_rbr, *fashion_hint]
     published: {train_accuracy: 0.945, test_accuracy: 0.849,
       wr_input_gradient: 0.012, wr_grad_cam: 0.042, wr_integrated_gradients: 0.166, wr_lime: 0.304}
   fashion/rrr+ce:
@@ -256,6 +256,6 @@ runs:
       wr_input_gradient: 0.059, wr_grad_cam: 0.202, wr_integrated_gradients: 0.187, wr_lime: 0.320}
   fashion/hint+ce:
     data: {name: decoy_fashion_mnist}
-    xil: [hint, *ce]
+    xil: [*fashion_hint, *ce]
     published: {train_accuracy: 0.930, test_accuracy: 0.873,
       wr_input_gradient: 0.001, wr_grad_cam: 0.075, wr_integrated_gradients: 0.229, wr_lime: 0.281}

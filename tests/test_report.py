@@ -6,10 +6,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from folders import patients, write_spec
+from rich.console import Console
 from typer.testing import CliRunner
 
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
+from xilskorch.report import for_terminal
 from xilskorch.report.figures import curves_of_runs, heat_map
 
 ODD = "=<script>|a_b & 5%"
@@ -86,3 +88,14 @@ def test_results_of_format_1_and_those_from_before_it_open(with_jobs, tmp_path):
 
 def test_a_folder_without_results_is_refused(tmp_path):
     assert "has no results.csv" in report(tmp_path, status=2)
+
+
+@pytest.mark.parametrize(("n_runs", "width"), [(2, 50), (6, 80), (6, 40)])
+def test_a_narrow_terminal_shows_every_score_whole(n_runs, width):
+    measures = ["test_accuracy", "counterfactual_accuracy", *(f"wr_integrated_gradients_{n}" for n in range(7))]
+    runs = [f"fashion/rrr+ce{number}" for number in range(n_runs)]
+    rows = [{"run": run, "seed": seed} | dict.fromkeys(measures, 0.8 + seed / 10) for run in runs for seed in (0, 1)]
+    (console := Console(width=width, record=True)).print(for_terminal(pd.DataFrame(rows), width))
+    text = console.export_text()
+    assert text.count("85.0 ± 7.1") == n_runs * len(measures)
+    assert "…" not in text

@@ -7,6 +7,7 @@ from html import escape
 
 import pandas as pd
 from rich import box
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -67,17 +68,32 @@ def tables_of(scores: pd.DataFrame, spec: Spec) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def for_terminal(scores: pd.DataFrame, width: int) -> Table:
-    """The first runs, as columns while they are few. Deviations are left out where they do not fit."""
+def for_terminal(scores: pd.DataFrame, width: int) -> Group:
+    """The first runs, as columns while they are few. The columns that do not fit go on in another table."""
     shown = scores[scores.run.isin(scores.run.unique()[:_MOST_IN_TERMINAL])]
     cells = summary(shown.filter(regex="^(?!floor_)"), measures_of(scores), {}).drop(columns="seeds")
     cells = cells.T if len(cells) <= 4 else cells
-    if cells.index.str.len().max() + cells.map(len).max().sum() + 3 * cells.shape[1] + 4 > width:
-        cells = cells.map(lambda cell: cell.partition(" ±")[0])
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(no_wrap=True)
+    parts: list[list[str]] = []
+    room = 0
     for name in cells.columns:
-        table.add_column(Text(name), justify="right", overflow="fold")
+        if (needed := _width(cells[name]) + 3) > room:
+            parts.append([])
+            room = width - cells.index.str.len().max() - 4
+        parts[-1].append(name)
+        room -= needed
+    return Group(*(_as_rich(cells[part]) for part in parts))
+
+
+def _width(column: pd.Series) -> int:
+    """A title may break between its words, and a number never."""
+    return max(map(len, [*str(column.name).split(), *column]))
+
+
+def _as_rich(cells: pd.DataFrame) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(overflow="fold")
+    for name in cells.columns:
+        table.add_column(Text(name), justify="right", width=_width(cells[name]))
     for name, *row in cells.itertuples():
         table.add_row(*map(Text, [name, *row]))
     return table

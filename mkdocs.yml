@@ -41,6 +41,7 @@ nav:
       - API: api.md
   - Figures:
       - Results: results.md
+      - The paper reproduced: reproduction.md
       - Speed: speed.md
   - Project:
       - Contributing: contributing.md

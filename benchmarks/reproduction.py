@@ -1,4 +1,4 @@
-"""The paper's tables and claims, from folders that `xilskorch run paper` or `paper_short` wrote."""
+"""The paper's tables and claims, from a folder that `xilskorch run paper` or `paper_short` wrote."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,16 @@ import pandas as pd
 from xilskorch.experiments.files import find_spec
 from xilskorch.experiments.spec import Spec
 
-WR = ["wr_input_gradient", "wr_grad_cam", "wr_integrated_gradients", "wr_lime"]
+TITLES = {
+    "train_accuracy": "Training accuracy",
+    "test_accuracy": "Test accuracy",
+    "reliance": "Reliance",
+    "wr_input_gradient": "wr input gradient",
+    "wr_grad_cam": "wr Grad-CAM",
+    "wr_integrated_gradients": "wr integrated gradients",
+    "wr_lime": "wr LIME",
+}
+WR = [name for name in TITLES if name.startswith("wr_")]
 OWN = {"rrr": "wr_input_gradient", "rrr_g": "wr_grad_cam", "hint": "wr_grad_cam"}  # no wr uses rbr's or cdep's
 
 
@@ -45,21 +54,21 @@ def of_data(name, scores):
     return scores.filter(regex=f"^{name}/", axis=0).rename(lambda run: run.partition("/")[2])
 
 
+def text(values, pattern):
+    return values.map(lambda value: "" if pd.isna(value) else pattern.format(value))
+
+
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("folders", nargs="+", type=Path)
+parser.add_argument("folder", type=Path)
 runs = Spec.read(find_spec("paper")).runs
-sources = {"paper": 100 * pd.DataFrame({name: run.published for name, run in runs.items()}).T}
-for folder in parser.parse_args().folders:
-    sources[folder.name] = 100 * pd.read_csv(folder / "results.csv").groupby("run").mean(numeric_only=True)
+published = 100 * pd.DataFrame({name: run.published for name, run in runs.items()}).T.reindex(columns=[*TITLES])
+scores = (100 * pd.read_csv(parser.parse_args().folder / "results.csv", index_col="run")[[*TITLES]]).groupby("run")
 verdicts = {}
 for data in ("mnist", "fashion"):
-    order = of_data(data, sources["paper"]).index
-    parts = {name: of_data(data, scores).reindex(order) for name, scores in sources.items()}
-    cells = [part.reindex(columns=["test_accuracy", *WR]).map("{:.1f}".format) for part in parts.values()]
-    table = cells[0]
-    for own in cells[1:]:
-        table = table + " / " + own
-    table = table.replace("nan", "–", regex=True).rename(lambda run: f"`{run}`")
-    print(f"{data}: {' / '.join(parts)}", table.to_markdown(), sep="\n\n", end="\n\n")
-    verdicts |= {f"{data}, {name}": claims(part) for name, part in parts.items()}
+    theirs, ours, spread = (
+        of_data(data, part.reindex(published.index)) for part in (published, scores.mean(), scores.std())
+    )
+    table = text(ours, "{:.1f}") + text(spread, " ± {:.1f}") + text(theirs, " ({:.1f})")
+    print(table.rename(index="`{}`".format, columns=TITLES).to_markdown(disable_numparse=True), end="\n\n")
+    verdicts |= {f"{data}, ours": claims(ours), f"{data}, the paper": claims(theirs)}
 print(pd.DataFrame(verdicts).to_markdown())

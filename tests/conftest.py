@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's estimator checks is skipped
 
@@ -13,6 +14,8 @@ from xilskorch.models import ConvNet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores, and so do the programs that they start
     os.environ["OMP_NUM_THREADS"] = "1"

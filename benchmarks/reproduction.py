@@ -29,7 +29,7 @@ def claims(scores):
     without_ce = {run: terms for run, terms in sets.items() if "ce" not in terms}
     means = wr.mean(axis=1)
     lower = [means[run] < means[terms].min() for run, terms in without_ce.items()]
-    change = pd.concat([wr.loc[run] - wr.loc[terms[0]] for run, terms in sets.items() if "ce" in terms])
+    change = pd.DataFrame([wr.loc[run] - wr.loc[terms[0]] for run, terms in sets.items() if "ce" in terms]).to_numpy()
     left = wr / wr.loc["vanilla"]
     return {
         "Within two points of the accuracy without a decoy": share(revised >= accuracy["no_decoy"] - 2),
@@ -41,7 +41,7 @@ def claims(scores):
         },
         "Combinations with a lower mean wr than each of their terms": share(pd.Series(lower)),
         "wr with `ce` added: lower, within a point, higher": ", ".join(
-            str(part.sum()) for part in (change < -1, change.abs() <= 1, change > 1)
+            str(part.sum()) for part in (change < -1, abs(change) <= 1, change > 1)
         ),
     }
 

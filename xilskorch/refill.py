@@ -92,9 +92,8 @@ class Donors:
     def draw(self, candidates: np.ndarray, count: int) -> Batch:
         return self.read(self.pick(candidates, count))
 
-    def uniform(self, shape: tuple[int, ...], device: torch.device | None = None) -> Tensor:
-        numbers = torch.from_numpy(self.rng.random(shape, dtype=np.float32))
-        return numbers if device is None else sent(numbers, device)
+    def uniform(self, shape: tuple[int, ...], device: torch.device) -> Tensor:
+        return sent(torch.from_numpy(self.rng.random(shape, dtype=np.float32)), device)
 
     @cached_property
     def annotated(self) -> np.ndarray:

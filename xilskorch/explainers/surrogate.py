@@ -24,8 +24,9 @@ Design = tuple[np.ndarray, np.ndarray]  # which segments each sample keeps, and 
 
 def hidden_copies(probe: Probe, row: int, labels: Tensor, samples: np.ndarray) -> Iterator[tuple[int, Tensor]]:
     x = probe.inputs[row] if probe.create_graph else probe.inputs[row].detach()
+    labels = sent(labels, x.device)
     for kept in chunks(samples, probe.layout.rows_per_pass):
-        yield row, x * sent(torch.from_numpy(kept), x.device, x.dtype)[:, sent(labels, x.device)]
+        yield row, x * sent(torch.from_numpy(kept), x.device, x.dtype)[:, labels]
 
 
 class _LinearFit(Explainer):

@@ -92,17 +92,25 @@ def take(X: Any, index: Any) -> Any:
 
 
 def from_rows(masks: Mapping[Any, Any], name: str, X: Any) -> Any:
-    """Masks from `{row: mask}`, where a row is a position in X. For texts, a row's mask is a list of spans."""
+    """Masks from `{row: mask}`, where a row is a position in X. For texts, a row's mask is a list of spans.
+
+    None or a blank mask says that a person saw the row and found nothing to mark.
+    """
     size = count_rows(X)
     for row in masks:
         if not (isinstance(row, Integral) and 0 <= int(row) < size):
             raise ValueError(f"{name} has the key {row!r}. Its keys must be positions in X, from 0 to {size - 1}.")
     if is_text(X):
         return Spans(masks.get(row) for row in range(size)) if masks else None
-    checked = {row: check_row_mask(mask, name, X) for row, mask in masks.items()}
+    checked = {row: check_row_mask(mask, name, X) for row, mask in masks.items() if mask is not None}
     if len(shapes := {mask.shape[1:] for mask in checked.values()}) > 1:
         raise ValueError(f"The entries of {name} must all have one shape, but have {sorted(shapes)}.")
-    return SparseMasks(checked.items(), (size, *shapes.pop())) if masks else None
+    if not masks:
+        return None
+    if not checked:
+        raise ValueError(f"{name} marks nothing: all of its entries are None. Mark a row, or leave {name} out.")
+    blank = np.zeros(shapes.pop(), bool)
+    return SparseMasks(((row, checked.get(row, blank)) for row in masks), (size, *blank.shape))
 
 
 def check_row_mask(mask: Any, name: str, X: Any) -> Any:

@@ -39,29 +39,51 @@ class LazyArray(ABC):
 
 
 class SparseMasks(LazyArray):
-    """Masks for some rows. Each is stored once, and as bits unless it holds weights."""
+    """Masks for some rows. Each is stored once, and as bits unless it holds weights.
 
-    def __init__(self, masks: Iterable[tuple[Any, np.ndarray]], shape: tuple[int, ...]) -> None:
-        """`masks` pairs a row, or several, with its mask. A later pair replaces an earlier one."""
+    A row whose own mask is blank was seen by a person, who found nothing to mark. The rows without one get `shared`.
+    """
+
+    def __init__(
+        self, masks: Iterable[tuple[Any, np.ndarray]], shape: tuple[int, ...], shared: np.ndarray | None = None
+    ) -> None:
+        """`masks` pairs a row with its mask."""
         super().__init__(np.full(shape[0], -1), shape[1:])
         self.stored: list[np.ndarray] = []
-        for rows, mask in masks:
-            self.index[rows] = len(self.stored) if mask.any() else -1
-            self.stored.append(mask.ravel() if mask.dtype.kind == "f" else np.packbits(mask != 0))
+        for row, mask in masks:
+            self.index[row] = len(self.stored)
+            self.stored.append(_packed(mask))
+        self.stored.append(_packed(np.zeros(self.row_shape, bool) if shared is None else shared))  # at the index -1
+        self.has_marks = np.array([mask.any() for mask in self.stored])
         self.dtype = np.result_type(bool, *{mask.dtype for mask in self.stored if mask.dtype.kind == "f"})
 
     @property
     def marked(self) -> np.ndarray:
+        return self.has_marks[self.index]
+
+    @property
+    def has_own(self) -> np.ndarray:
         return self.index >= 0
 
+    @property
+    def shared(self) -> np.ndarray:
+        return self._unpacked(-1).reshape(self.row_shape) != 0
+
     def read(self) -> np.ndarray:
-        dense = np.zeros((len(self), size := math.prod(self.row_shape)), self.dtype)
+        dense = np.zeros((len(self), math.prod(self.row_shape)), self.dtype)
         for row in np.flatnonzero(self.marked):
-            mask = self.stored[self.index[row]]
-            dense[row] = mask if mask.dtype.kind == "f" else np.unpackbits(mask, count=size)
+            dense[row] = self._unpacked(self.index[row])
         return dense.reshape(self.shape)
+
+    def _unpacked(self, place: int) -> np.ndarray:
+        mask = self.stored[place]
+        return mask if mask.dtype.kind == "f" else np.unpackbits(mask, count=math.prod(self.row_shape))
 
     def reshape(self, shape: tuple[int, ...]) -> Self:
         part = copy.copy(self)
         part.row_shape = shape[1:]
         return part
+
+
+def _packed(mask: np.ndarray) -> np.ndarray:
+    return mask.ravel() if mask.dtype.kind == "f" else np.packbits(mask != 0)

@@ -54,12 +54,21 @@ class Words(_TextRule):
     """Whole words and phrases, wherever they stand and in any case.
 
     X is strings or the tokenizer's output. Either way the estimator needs `tokenizer=`.
+
+    Parameters
+    ----------
+    words : str or list of str
+    swap : bool
+        By default the words must not matter at all. With True, *which* of them is used must not matter, but that one
+        is used may: refills exchange them for each other, and never leave one out or put one in.
     """
 
-    def __init__(self, words: str | Iterable[str]) -> None:
-        self.words = [words] if isinstance(words, str) else list(words)
+    def __init__(self, words: str | Iterable[str], swap: bool = False) -> None:
+        self.words, self.swap = [words] if isinstance(words, str) else list(words), swap
         if not self.words or not all(isinstance(word, str) and word.strip() for word in self.words):
             raise ValueError(f"Words takes a list of words or phrases, none of them empty, but got {words!r}.")
+        if swap and len({word.casefold() for word in self.words}) < 2:
+            raise ValueError(f"swap=True exchanges the words for each other, so it needs two at least, not {words!r}.")
 
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         forms = {unicodedata.normalize(form, word) for word in self.words for form in ("NFC", "NFD")}
@@ -74,7 +83,7 @@ class Words(_TextRule):
         return super().located(source, tokenizer)
 
     def __repr__(self) -> str:
-        return f"Words({self.words})"
+        return f"Words({self.words}, swap=True)" if self.swap else f"Words({self.words})"
 
 
 def _pattern(phrase: str) -> str:

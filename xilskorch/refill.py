@@ -22,14 +22,20 @@ _SURVEYED_VALUES = 2**22
 class Donors:
     """The rows that refills draw their contents from, and that lend their masks to rows without any."""
 
+    can_lend = True
+
     def __init__(self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator) -> None:
         self.rows, self.prepare, self.rng = rows, prepare, rng
         self.everyone = np.arange(len(rows))
         self.augment: Callable[[Batch], Batch] = lambda batch: batch  # what a fit does to the rows that are refilled
+        self.pick_donors = self.pick  # the measures pick from all classes alike
+        self.plain_share = 0.0  # of the backgrounds, a fit makes this share one plain colour
+        self.last_donors = self.everyone[:0]  # the row that gave each row of the last refill its contents, or -1
 
     def refill(self, batch: Batch, how: Refill) -> Batch:
         """The batch with its masked part replaced."""
         x, masks = batch.x, masks_of(batch)
+        self.last_donors = np.full(len(x), -1)
         if isinstance(how, str):
             return replace(batch, x=look_up("refill", how, REFILLS)(self, x, masks))
         refilled = torch.as_tensor(how(x.clone(), masks.expand_as(x).clone())).to(x)
@@ -42,13 +48,24 @@ class Donors:
         if self._never_varies:
             return self.neutral(x, masks)
         if self._common_background is None:
-            donor = self.augment(self.draw(self.everyone, len(x)))
+            donor = self.augment(self.draw_donors(self.everyone, len(x)))
             return blend(x, sized_like(donor.x, x), self.widened(torch.maximum(masks, sized_like(masks_of(donor), x))))
         # The union of two backgrounds would cover the subject, and the donor's subject must stay out.
         common = self._common_background
-        donor = self.draw(self._background_donors, len(x))
+        donor = self.draw_donors(self._background_donors, len(x))
         donor = self.augment(replace(donor, masks=torch.maximum(masks_of(donor), common)))
-        return blend(x, sized_like(_without_subject(donor.x, masks_of(donor)), x), masks)
+        backgrounds = sized_like(_without_subject(donor.x, masks_of(donor)), x)
+        return blend(x, self._some_plain(backgrounds) if self.plain_share else backgrounds, masks)
+
+    def _some_plain(self, backgrounds: Tensor) -> Tensor:
+        """The data may have no black or white background, yet the model should not mind one."""
+        (count, channels), device = backgrounds.shape[:2], backgrounds.device
+        shape = (count, 1, *[1] * (backgrounds.ndim - 2))
+        low, high = (bound.view(1, channels, *shape[2:]) for bound in self._range_of_channels)
+        shade = (2 * self.uniform(shape, device) - 0.5).clamp(0, 1)  # a quarter each are the darkest and the lightest
+        hue = self.uniform((count, channels, *shape[2:]), device)
+        colours = low + (high - low) * torch.where(self.uniform(shape, device) < 2 / 3, shade, hue)
+        return torch.where(self.uniform(shape, device) < self.plain_share, colours, backgrounds)
 
     def neutral(self, x: Tensor, masks: Tensor) -> Tensor:
         """Nothing in particular: each channel's median in the row, or each column's in a table."""
@@ -66,7 +83,7 @@ class Donors:
         """Give each row that has no feedback the mask of a random annotated row, with what lies under it."""
         if len(self.annotated) == len(self.everyone):
             return batch
-        own, lender = masks_of(batch), self.draw(self.annotated, len(batch))
+        own, lender = masks_of(batch), self.draw_donors(self.annotated, len(batch))
         borrows = ~own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
         lent = self.widened(sized_like(masks_of(lender), batch.x) * borrows)
         lending = replace(batch, x=blend(batch.x, sized_like(lender.x, batch.x), lent), masks=own + lent)
@@ -74,6 +91,10 @@ class Donors:
             spared = (lent <= sized_like(self._common_background, lent)).flatten(1).all(1)
             lending.weights = spared if batch.weights is None else spared * batch.weights
         return lending
+
+    @property
+    def marks_backgrounds(self) -> bool:
+        return self._common_background is not None
 
     @property
     def marks_whole_columns(self) -> bool:
@@ -91,6 +112,10 @@ class Donors:
 
     def draw(self, candidates: np.ndarray, count: int) -> Batch:
         return self.read(self.pick(candidates, count))
+
+    def draw_donors(self, candidates: np.ndarray, count: int) -> Batch:
+        self.last_donors = self.pick_donors(candidates, count)
+        return self.read(self.last_donors)
 
     def uniform(self, shape: tuple[int, ...], device: torch.device) -> Tensor:
         return sent(torch.from_numpy(self.rng.random(shape, dtype=np.float32)), device)
@@ -118,6 +143,10 @@ class Donors:
     def sample(self) -> Batch:
         """Enough rows to estimate a summary of the data."""
         return self._survey(self.everyone)
+
+    @cached_property
+    def _range_of_channels(self) -> tuple[Tensor, Tensor]:
+        return self.sample.x.movedim(1, 0).flatten(1).aminmax(dim=1)
 
     @cached_property
     def _common_background(self) -> Tensor | None:

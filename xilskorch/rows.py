@@ -1,7 +1,7 @@
 """Inputs, labels and masks under one index, so that nothing can separate a mask from its row."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,8 @@ from torch.utils.data import Dataset, Subset
 from .carrier import WithMasks, from_rows, refuse_rows_of_a_split
 from .feedback import KINDS, Rule, align, aligned_shape, check_masks, is_dict, is_text, marks_any
 from .labels import check_labels, encode
+from .lazy import SparseMasks
+from .marks import Words
 from .sources import Arrays, Collate, Items, to_tensor
 from .texts import Texts, Tokenizer
 
@@ -55,6 +57,7 @@ class Rows(skorch.dataset.Dataset):
     def __init__(self, source: Arrays | Items, feedback: dict[str, np.ndarray], key: str | None) -> None:
         self.source = source
         self.tokenizer: Tokenizer | None = None
+        self.alternatives: list[list[int]] = []  # the tokens of each word, if the masks are Words(..., swap=True)
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
         self.targets: np.ndarray | None = None  # the output that belongs to each label
@@ -62,7 +65,8 @@ class Rows(skorch.dataset.Dataset):
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
         self.key = key if key in first else _main_key(first, shapes, feedback)
         self.shape = shapes[self.key]
-        self.feedback = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
+        self.feedback: dict[str, Any] = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
+        self.derived: dict[str, Callable[[Batch], Tensor]] = {}  # masks that are worked out from each batch
 
     def __len__(self) -> int:
         return len(self.index)
@@ -81,6 +85,45 @@ class Rows(skorch.dataset.Dataset):
     def annotated(self) -> dict[str, np.ndarray]:
         """For each kind of mask that is present, the positions of the rows that have feedback."""
         return {kind: np.flatnonzero(marked[self.index]) for kind, marked in self._survey[1].items()}
+
+    def marked_by_hand(self, kind: str) -> np.ndarray:
+        """The positions of the rows that have marks of their own, beyond any mask that all rows share."""
+        masks, marked = self.feedback.get(kind), self.annotated.get(kind, self.index[:0])
+        if isinstance(masks, SparseMasks) and len(masks) > 1:
+            return marked[masks.has_own[self.index[marked]]]
+        return marked[:0] if masks is not None and len(masks) == 1 else marked
+
+    def left_unmarked(self, kind: str) -> np.ndarray:
+        """The positions of the rows in which a person found nothing to mark."""
+        masks = self.feedback.get(kind)
+        if not isinstance(masks, SparseMasks) or len(masks) == 1:
+            return self.index[:0]
+        return np.flatnonzero((masks.has_own & ~masks.marked)[self.index])
+
+    def with_masks(self, kind: str, masks: SparseMasks) -> Self:
+        """A copy with other masks, which are those of the whole source."""
+        rows = self._with_marked(kind, masks.marked)
+        rows.feedback = self.feedback | {kind: masks}
+        return rows
+
+    def with_derived(self, kind: str, derive: Callable[[Batch], Tensor], marked: np.ndarray) -> Self:
+        """A copy whose batches get their masks from `derive`. It marks the source's rows where `marked` is true."""
+        rows = self._with_marked(kind, marked)
+        rows.derived = self.derived | {kind: derive}
+        return rows
+
+    def with_outside_masked(self) -> Self:
+        """If only reward masks are given, a copy in which all that lies outside them must not matter."""
+        marked = self._survey[1]
+        if "reward_masks" not in marked or ("masks" in marked and marked["masks"].any()):
+            return self
+        return self.with_derived("masks", _outside_the_reward, marked["reward_masks"])
+
+    def _with_marked(self, kind: str, marked: np.ndarray) -> Self:
+        labels, others = self._survey
+        rows = copy.copy(self)
+        rows._survey = labels, others | {kind: marked}
+        return rows
 
     @cached_property
     def _survey(self) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
@@ -128,6 +171,8 @@ class Rows(skorch.dataset.Dataset):
             batch.others = {key: values[:, :width].long() for key, values in inputs.items()}
             for name in ("x", *self.feedback):
                 setattr(batch, name, getattr(batch, name)[:, :width])
+        for kind, derive in self.derived.items():
+            setattr(batch, kind, derive(batch))
         if self.targets is not None:
             batch.target = torch.from_numpy(self.targets[index])
         return batch
@@ -185,6 +230,10 @@ def as_rows(
     }
     rows = Rows(source, feedback, key)
     rows.tokenizer = tokenizer
+    if isinstance(given["masks"], Words) and given["masks"].swap and tokenizer is not None:
+        rows.alternatives = [tokenizer.ids_of(word) for word in given["masks"].words]
+    if isinstance(given["reward_masks"], Words) and given["reward_masks"].swap:
+        raise ValueError("swap=True says what must not matter. Pass these Words as masks, not as reward_masks.")
     if y is not None:
         rows.labels = check_labels(y)
         if len(rows.labels) != len(rows):
@@ -205,6 +254,12 @@ def labelled(rows: Rows) -> np.ndarray:
 
 def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (index[start : start + size] for start in range(0, len(index), size))
+
+
+def _outside_the_reward(batch: Batch) -> Tensor:
+    rewards: Any = batch.reward_masks
+    has_reward = rewards.flatten(1).any(1).view(-1, *[1] * (rewards.ndim - 1)).bool()
+    return (1 - rewards if rewards.is_floating_point() else rewards == 0) * has_reward
 
 
 def _main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:

@@ -42,12 +42,13 @@ class Split:
 
     @property
     def marked(self) -> np.ndarray:
-        """The positions of the rows that have a mask."""
-        if self.masks is None:
+        """The positions of the rows that have a mask, or if there are no masks, a reward mask."""
+        masks = self.reward_masks if self.masks is None else self.masks
+        if masks is None:
             return np.arange(0)
-        if isinstance(self.masks, Words):
-            return np.flatnonzero([*map(len, self.masks.spans([*self.X]))])
-        marked = [*map(bool, self.masks.entries)] if isinstance(self.masks, Spans) else marks_any(self.masks)
+        if isinstance(masks, Words):
+            return np.flatnonzero([*map(len, masks.spans([*self.X]))])
+        marked = [*map(bool, masks.entries)] if isinstance(masks, Spans) else marks_any(masks)
         return np.flatnonzero(np.broadcast_to(marked, len(self)))
 
     def sample(self, size: int) -> Self:

@@ -29,6 +29,10 @@ class Tokenizer:
         options |= {"padding": True, "padding_side": "right", "truncation": True, "max_length": self.limit}
         return self.own(strings, return_attention_mask=True, **options)
 
+    def ids_of(self, word: str) -> list[int]:
+        """The tokens that a word has in the middle of a text."""
+        return self.own(f" {word}", add_special_tokens=False)["input_ids"]
+
     def decode(self, ids: np.ndarray) -> tuple[list[str], np.ndarray]:
         """Texts for rows of ids, and each token's offsets `(N, T, 2)` in them."""
         from tokenizers.decoders import DecodeStream

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .devices import sent
 from .feedback import KINDS
 from .names import canonical
 from .padding import Padding
@@ -33,7 +35,9 @@ class TokenDonors(Donors):
             return super().refill(batch, how)
         marked = self._marked(batch)
         words, counts = self._draw_words(len(batch))
-        counts = counts * (self.uniform(counts.shape, counts.device) < _EXCHANGED[canonical(how)])
+        is_exchanged = self.rng.random(len(batch), dtype=np.float32) < _EXCHANGED[canonical(how)]
+        self.last_donors = np.where(is_exchanged, self.last_donors, -1)
+        counts = counts * sent(torch.from_numpy(is_exchanged), counts.device)[:, None]
         rank = marked.cumsum(1) - 1
         filled = marked & (rank < counts)
         x = torch.where(filled, words.gather(1, rank.clamp(0, words.shape[1] - 1)), batch.x)
@@ -67,7 +71,7 @@ class TokenDonors(Donors):
 
     def _draw_words(self, count: int) -> tuple[Tensor, Tensor]:
         """The marked tokens of random annotated rows, moved to the front, and a column of their numbers."""
-        donors = self.draw(self.annotated if len(self.annotated) else self.everyone, count)
+        donors = self.draw_donors(self.annotated if len(self.annotated) else self.everyone, count)
         marked = self._marked(donors)
         return donors.x.gather(1, (~marked).argsort(dim=1, stable=True)), marked.sum(1, keepdim=True)
 
@@ -89,6 +93,43 @@ class TokenDonors(Donors):
         start, end = _extent(self.padding.present(self.sample))
         seen = (self.sample.x.gather(1, place).unique() for place in (start, end - 1))
         return [int(tokens) if len(tokens) == 1 else None for tokens in seen]
+
+
+class WordSwapper(TokenDonors):
+    """For `Words(..., swap=True)`: a marked word becomes another of the list, and none is left out or put in."""
+
+    can_lend = False
+
+    def refill(self, batch: Batch, how: Refill) -> Batch:
+        if not (isinstance(how, str) and canonical(how) == "swap"):
+            return super().refill(batch, how)
+        self.last_donors = self.rng.integers(len(self.rows.alternatives), size=len(batch))
+        start, end = _extent(self.padding.present(batch))
+        facts = torch.cat([start, end, self._marked(batch)], 1).tolist()
+        plans = [
+            self._plan(marked, first, last, self.rows.alternatives[choice])
+            for (first, last, *marked), choice in zip(facts, self.last_donors, strict=True)
+        ]
+        source, tokens = sent(torch.tensor(plans), batch.x.device).unbind(2)
+        batch = _reordered(batch, source.clamp_min(0))
+        batch = replace(batch, x=torch.where(tokens >= 0, tokens, batch.x))
+        return self.prepare(self.padding.hide(batch, source < 0))
+
+    def lend(self, batch: Batch) -> Batch:
+        self.last_donors = np.full(len(batch), -1)
+        return batch
+
+    def _plan(self, marked: list[int], start: int, end: int, word: list[int]) -> list[tuple[int, int]]:
+        """For each position of a row, the old position that it takes after, and its new token. -1 is none."""
+        plan: list[tuple[int, int]] = []
+        for is_marked, run in groupby(range(start, end), marked.__getitem__):
+            places = list(run)
+            plan += [(places[0], token) for token in word] if is_marked else [(place, -1) for place in places]
+        if len(plan) > len(marked):  # a full row loses its last words, but not the token that closes it
+            closing = [] if self._frame[1] is None else plan[-1:]
+            plan = plan[: len(marked) - len(closing)] + closing
+        padding = [(-1, -1)] * (len(marked) - len(plan))
+        return padding + plan if self._pads_left else plan + padding
 
 
 def _reordered(batch: Batch, source: Tensor) -> Batch:

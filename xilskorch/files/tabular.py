@@ -135,8 +135,11 @@ class TextFile(_Delimited):
     text: Column | None = None
     irrelevant: Annotated[list[str], AsList] = []
     relevant: Annotated[list[str], AsList] = []
+    swap: bool = False
 
     def rows(self, like: Split | None = None) -> Split:
+        if self.swap and not self.irrelevant:
+            raise BadKey("swap", "It exchanges the words of irrelevant for each other. List them there.")
         table, place = self._opened(self.text)
         with blaming("text"):
             longest = max(table.columns, key=lambda name: table.cells[name].str.len().sum())
@@ -155,7 +158,7 @@ class TextFile(_Delimited):
 
     def _marks(self, key: str, texts: np.ndarray, is_test: bool) -> Words | None:
         with blaming(key):
-            rule = Words(words) if (words := getattr(self, key)) else None
+            rule = Words(words, swap=self.swap and key == "irrelevant") if (words := getattr(self, key)) else None
         for word in () if is_test else words:
             if not any(Words(word).spans([*texts])):
                 raise BadKey(key, f"No text has the word {word!r}. Check its spelling.")

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -87,12 +87,20 @@ class Positions(Form):
         return self.read(self.X, **{kind: masks}).feedback[kind]
 
     def joined(self, rows: Iterable[int], given: dict[str, Any], layered: Callable[[int | None], Flags]) -> list[Any]:
-        own = {*rows}.union(*(np.flatnonzero(marks_any(masks)).tolist() for masks in given.values() if len(masks) > 1))
+        own = {*rows}.union(*(_with_own_mask(masks).tolist() for masks in given.values() if len(masks) > 1))
         shape = np.broadcast_shapes(self.units, *(masks.shape[1:] for masks in given.values()))
+        shared = layered(None)
+
+        def own_masks(kind: str) -> Iterator[tuple[int, np.ndarray]]:
+            """A row with marks of the other kind alone says nothing about this kind."""
+            for row in own:
+                flags = layered(row)
+                is_blank = not any(marks.any() for marks in flags.values())
+                if is_blank or (flags[kind] != shared[kind]).any():
+                    yield row, np.broadcast_to(flags[kind], shape)
 
         def of(kind: str) -> SparseMasks | None:
-            pairs = ((slice(None) if row is None else row, layered(row)[kind]) for row in (None, *own))
-            masks = SparseMasks(((r, np.broadcast_to(flags, shape)) for r, flags in pairs), (len(self.rows), *shape))
+            masks = SparseMasks(own_masks(kind), (len(self.rows), *shape), np.broadcast_to(shared[kind], shape))
             return masks if masks.marked.any() else None
 
         return [*map(of, KINDS)]
@@ -162,6 +170,10 @@ class Characters(Form):
     def joined(self, rows: Iterable[int], given: dict[str, Any], layered: Callable[[int | None], Flags]) -> list[Any]:
         spans = zip(*([runs(flags) for flags in layered(row).values()] for row in range(len(self.X))), strict=True)
         return [Spans(own) if any(own) else None for own in spans]
+
+
+def _with_own_mask(masks: Any) -> np.ndarray:
+    return np.flatnonzero(masks.marked | masks.has_own if isinstance(masks, SparseMasks) else marks_any(masks))
 
 
 def form_of(X: Any, read: Read) -> Form:

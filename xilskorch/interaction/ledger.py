@@ -34,11 +34,14 @@ class Ledger:
     ----------
     entries : dict
         The latest entry for each row that has marks, by its key.
+    blank : set
+        The keys of the rows whose latest entry has no marks: a person saw them, and left them unmarked.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = None if path is None else Path(path)
         self.entries: dict[str, Entry] = {}
+        self.blank: set[str] = set()
         if self.path and self.path.exists():
             self._note(self._read(_without_torn_line(self.path.read_bytes())))
 
@@ -57,9 +60,10 @@ class Ledger:
         self._note([*entries])
 
     def _note(self, entries: list[Entry]) -> None:
-        """`entries` is replaced, not changed, since another thread may be reading it."""
+        """The attributes are replaced, not changed, since another thread may be reading them."""
         latest = self.entries | {entry.row: entry for entry in entries}
         self.entries = {key: entry for key, entry in latest.items() if entry.masks or entry.reward_masks}
+        self.blank = (self.blank | latest.keys()) - self.entries.keys() - {ALL}
 
     def _read(self, contents: bytes) -> list[Entry]:
         lines = [(n, line) for n, line in enumerate(contents.split(b"\n"), start=1) if line.strip()]

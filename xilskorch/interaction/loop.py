@@ -16,7 +16,7 @@ from ..inspection import by_name, examining
 from ..marks import Spans, Words
 from ..methods import AUTO, Reward, is_auto, parse_terms
 from ..names import look_up
-from ..probe import Layout, uncompiled
+from ..probe import uncompiled
 from ..randomness import child_seed
 from .ledger import ALL
 from .marking import Feedback, Marking
@@ -69,7 +69,7 @@ class FeedbackLoop:
         self.marking = Marking(self.feedback, self.X, read=net.get_rows)
         self.rng = np.random.default_rng(random_state)
         self.earlier: list[XILClassifier] = []
-        self.seen = self.marking.annotated
+        self.seen = [*self.marking.annotated, *self.marking.left_unmarked]
 
     def fit(self) -> Self:
         """Train the first model, without feedback. One that is already fitted stays as it is."""
@@ -97,7 +97,7 @@ class FeedbackLoop:
         if not len(unseen):
             return unseen
         with examining(self.fit().net, take(self.X, unseen[:8])) as subject:
-            usual = max(4 * Layout(subject.rows.shape[1:], subject.network.traits).rows_per_pass, 64, 4 * n)
+            usual = max(4 * subject.rows_per_pass, 64, 4 * n)
         rows = np.concatenate([candidates := unseen[: pool or usual], np.array(seen[-_MOST_SEEN:], int)])
         with examining(self.net, take(self.X, rows)) as subject:
             new, old = np.split(np.arange(len(rows)), [len(candidates)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..carrier import WithMasks, count_rows
 from ..feedback import KINDS
+from ..marks import Words
 from ..rows import as_rows
 from .forms import Flags, Read, form_of, runs
 from .ledger import ALL, Entry, Ledger, Marks
@@ -29,6 +30,12 @@ class Marking:
         """The rows that have marks of their own."""
         entries = self.feedback.entries
         return [row for row, key in enumerate(self.keys) if key in entries] if entries else []
+
+    @property
+    def left_unmarked(self) -> list[int]:
+        """The rows in which a person found nothing to mark."""
+        blank = self.feedback.blank
+        return [row for row, key in enumerate(self.keys) if key in blank] if blank else []
 
     def entry(self, row: int | None) -> Entry:
         """A row's own marks, or those for all rows, at the size that X has now."""
@@ -69,8 +76,12 @@ class Marking:
     def over(self, masks: Any = None, reward_masks: Any = None) -> tuple[Any, Any]:
         """Both kinds of masks of X, with the feedback laid over them."""
         entries, rows = self.feedback.entries, self.annotated
+        if self.form.shape is not None:  # such rows tell what a marked thing does not look like
+            rows += self.left_unmarked
         if not (rows or ALL in entries):
             return masks, reward_masks
+        if isinstance(masks, Words) and masks.swap:
+            raise ValueError("Feedback cannot be laid over words with swap=True. Add its words to their list instead.")
         given = self.given(masks, reward_masks)
 
         def layered(row: int | None) -> Flags:

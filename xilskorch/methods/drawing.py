@@ -1,6 +1,6 @@
 """The rows that the terms see in a step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -14,6 +14,8 @@ from ..rows import Batch
 from .base import Method
 from .terms import is_auto
 
+_NEARLY_ALL = 0.95  # with this share of the rows marked, a small batch serves the terms too, which saves a pass
+
 
 class Drawing:
     """What `feedback_batch_size` means for the training rows of `donors`."""
@@ -23,7 +25,8 @@ class Drawing:
         if not (is_count or is_auto(size) or (isinstance(size, str) and size == "all")):
             raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
         self.donors, self.batch_size, self.class_weight = donors, batch_size, class_weight
-        self.count, self.borrows = int(size) if is_count else None, is_auto(size)
+        self.count, self.is_auto = int(size) if is_count else None, is_auto(size)
+        self.borrows = self.is_auto and donors.can_lend
         self.annotated: dict[Any, np.ndarray] = {**donors.with_feedback, None: donors.everyone}
         # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
         self.odds = None
@@ -35,13 +38,17 @@ class Drawing:
         """The share of the drawn rows that borrow a mask."""
         return 1 - len(self.donors.annotated) / len(self.donors.everyone) if self.borrows else 0.0
 
-    def rows_for(self, methods: Iterable[Method]) -> int | None:
+    def rows_for(self, methods: Sequence[Method]) -> int | None:
         """The number of rows to draw in each step, or None for those of the batch."""
-        if not self.borrows:
+        if not self.is_auto:
             return self.count
         # A term on an explanation costs several passes per row. One on the logits needs the rows to tame its noise.
         rows = min(max(32, self.batch_size // 8), self.batch_size)
-        return rows if any(method.default_lam is not None for method in methods) else (rows + 1) // 2
+        if all(method.default_lam is None for method in methods):
+            return (rows + 1) // 2
+        fewest_marked = min(len(self.annotated[method.feedback]) for method in methods)
+        batch_will_do = rows == self.batch_size and fewest_marked >= _NEARLY_ALL * len(self.donors.everyone)
+        return None if batch_will_do and self.class_weight is None else rows
 
     def draw(self, kinds: Sequence[str | None], size: int) -> Batch:
         """Equally many rows for each kind of mask. Reward masks cannot be borrowed."""

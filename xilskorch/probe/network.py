@@ -17,7 +17,7 @@ from ..padding import Padding
 from ..refill import Donors
 from ..rows import Batch, Rows, as_rows
 from ..table_refill import TableDonors
-from ..token_refill import TokenDonors
+from ..token_refill import TokenDonors, WordSwapper
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
 from .kernels import Kernels
@@ -117,7 +117,7 @@ class Network:
 
     def donors(self, rows: Rows, rng: np.random.Generator) -> Donors:
         if self.traits.padding and self.traits.takes_ids:
-            return TokenDonors(rows, self.prepare, rng, self.traits.padding)
+            return (WordSwapper if rows.alternatives else TokenDonors)(rows, self.prepare, rng, self.traits.padding)
         return (TableDonors if len(rows.shape) == 2 else Donors)(rows, self.prepare, rng)
 
     def __call__(

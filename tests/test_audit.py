@@ -11,12 +11,12 @@ from xilskorch import audit, counterfactual_score, reliance_score, wr_details, w
 def test_the_table_holds_each_measure(cheater, digits):
     test = digits[1][:100]
     table = audit(cheater, test.X, test.y, test.masks, ["input_gradient", "grad_cam"])
-    assert table.value.to_dict() == pytest.approx(
+    assert table.value.drop(["factual_accuracy", "directed_reliance"]).to_dict() == pytest.approx(
         {
             "accuracy": cheater.score(test.X, test.y),
             "worst_class_accuracy": recall_score(test.y, cheater.predict(test.X), average=None).min(),
             "counterfactual_accuracy": counterfactual_score(cheater, test.X, test.y, test.masks),
-            "reliance": reliance_score(cheater, test.X, test.masks),
+            "reliance": reliance_score(cheater, test.X, test.masks, y=test.y),
             "wr_input_gradient": wr_score(cheater, test.X, test.masks),
             "wr_grad_cam": wr_score(cheater, test.X, test.masks, "grad_cam"),
         }

@@ -109,8 +109,9 @@ def test_always_naming_the_annotated_class_earns_no_counterfactual_score(table):
 
 def test_a_constant_column_cannot_clear_a_model_silently(table):
     X, y, masks = table
+    X[:, 4] = 3
     with pytest.warns(UserWarning, match="swapping them tests nothing"):
-        reliance_score(reader(4), X[y == 0], masks[y == 0])
+        reliance_score(reader(4), X, masks, y=y)
 
 
 def test_a_callable_refill_is_used_as_given(table):

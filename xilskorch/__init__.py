@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     )
     from .metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
     from .probe import Needs, Probe
+    from .proof import compare
     from .scorers import counterfactual_scorer, reliance_scorer, wr_scorer
+    from .spreading import Spread, spread_masks
 
 __all__ = [
     "CDEP",
@@ -63,12 +65,14 @@ __all__ = [
     "RobustViT",
     "SimulatedUser",
     "Spans",
+    "Spread",
     "WithMasks",
     "Words",
     "XILClassifier",
     "audit",
     "check_explainer",
     "check_method",
+    "compare",
     "counterfactual_score",
     "counterfactual_scorer",
     "explain",
@@ -77,13 +81,25 @@ __all__ = [
     "randomisation_check",
     "reliance_score",
     "reliance_scorer",
+    "spread_masks",
     "wr_details",
     "wr_score",
     "wr_scorer",
     "wrong_reason",
 ]
 _HOMES = (
-    *("carrier", "marks", "columns", "probe", "explainers", "methods", "inspection", "classifier"),
+    *(
+        "carrier",
+        "marks",
+        "columns",
+        "probe",
+        "spreading",
+        "explainers",
+        "proof",
+        "methods",
+        "inspection",
+        "classifier",
+    ),
     *("metrics", "scorers", "auditing", "faithful", "interaction", "checks", "experiments.data"),
 )
 

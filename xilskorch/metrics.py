@@ -1,30 +1,27 @@
 """Does a model use what it must not? Asked of an explainer (wr), or of the model itself (refills)."""
 
+import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import compute_sample_weight
 from skorch.callbacks.scoring import convert_sklearn_metric_function
 from torch import Tensor
 
 from .explainers import Explainer, with_map
 from .feedback import align, as_weights, check_masks, to_array
-from .inspection import Subject, examining
+from .inspection import Subject, examining, require_feedback
 from .labels import encode
 from .names import look_up
 from .overlap import WrongReason, overlap
-from .refill import Donors, Refill, check_refill, masks_of
-from .rows import Batch, labelled
+from .proof import Measure, run_trials
+from .refill import Refill, masks_of
 from .sources import to_tensor
-
-
-class MissingMasksError(ValueError):
-    """A measure was asked for without masks."""
 
 
 def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
@@ -44,7 +41,7 @@ def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float
     if values.ndim == 4:
         values, weights = values.sum(1), weights.amax(1)
     marked = weights.flatten(1).any(1)
-    _require_feedback(int(marked.sum()))
+    require_feedback(int(marked.sum()))
     values, weights = values[marked], weights[marked]
     return _reported(overlap(lambda start: [] if start else [(values, weights, None)], len(maps), threshold))
 
@@ -65,7 +62,7 @@ def wr_details(
     """`wr_score`, with each row's value and the counts of the rows that were left out."""
     explainer = with_map(explainer)
     with examining(net, X, masks=masks) as subject:
-        return wrong_reason_of(subject, explainer, annotated_rows(subject), threshold)
+        return wrong_reason_of(subject, explainer, subject.annotated(), threshold)
 
 
 def reliance_score(
@@ -74,26 +71,37 @@ def reliance_score(
     masks: Any = None,
     kind: str = "prediction",
     *,
+    y: Any = None,
+    reward_masks: Any = None,
     refill: Refill = "swap",
     n_refills: int = 5,
     random_state: int | None = 0,
 ) -> float:
     """How much a model's answer depends on the masked part, from 0 to 1. Lower is better.
 
+    The classes weigh equally, so that a shortcut to a rare class shows as clearly as any.
+
     Parameters
     ----------
+    net
+        As in `explain`, or anything with `predict_proba`.
     kind
         "prediction" is the share of predictions that change when the masked part is refilled. "probability"
         is how far the probabilities move: their mean total variation distance.
+    y
+        The labels. Without them, each row counts for the class that the model gives it.
+    reward_masks
+        If there are no `masks`, what lies outside these is refilled.
     refill
         "swap" for another row's contents, "neutral", "noise", or a callable `(x, masks) -> x`.
     n_refills
-        How often each row is refilled. Rows without feedback are left out.
+        How often each row is refilled. Rows without feedback are left out, unless their whole class has none.
     """
     change = look_up("kind of reliance", kind, _CHANGES)
-    with examining(net, X, masks=masks) as subject:
-        before, after = refilled_answers(subject, annotated_rows(subject), refill, n_refills, random_state)
-    return float(change(before, after).mean())
+    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+        targets = None if subject.rows.y is None else encode(subject.labels, subject.classes(subject.labels))
+        trials = run_trials(subject, targets, refill, n_refills, random_state)
+    return Measure(change(trials), trials.classes).value
 
 
 def counterfactual_score(
@@ -103,24 +111,32 @@ def counterfactual_score(
     masks: Any = None,
     scoring: Any = "accuracy",
     *,
+    reward_masks: Any = None,
     refill: Refill = "swap",
     n_refills: int = 5,
     random_state: int | None = 0,
 ) -> float:
-    """A scikit-learn score with the masked part refilled, which a shortcut cannot help with.
+    """A scikit-learn score with the masked part refilled, which a shortcut cannot help with. Classes weigh equally.
 
     `scoring` is a scorer, its name, or a metric `(y_true, y_pred)`. The rest is as in `reliance_score`.
     """
     scorer = as_scorer(scoring)
-    with examining(net, X, y, masks) as subject:
-        labels, positions = labelled(subject.rows), annotated_rows(subject)
-        classes = subject.classes(labels)
-        encode(labels, classes)
-        _, after = refilled_answers(subject, positions, refill, n_refills, random_state)
-        positions, after = counterfactual_answers(subject, after, random_state)
+    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+        classes = subject.classes(subject.labels)
+        trials = run_trials(subject, encode(subject.labels, classes), refill, n_refills, random_state)
+        labels = np.tile(subject.labels[trials.rows], n_refills)
     # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
     order = np.argsort(classes)
-    return float(scorer(_Echo(classes[order]), np.concatenate(after)[:, order], np.tile(labels[positions], n_refills)))
+    return _with_equal_classes(scorer, _Echo(classes[order]), np.concatenate(trials.after)[:, order], labels)
+
+
+def _with_equal_classes(scorer: Any, model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    if "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters:
+        return float(scorer(model, X, y, sample_weight=compute_sample_weight("balanced", y)))
+    # For a scorer that takes no weights, the rows of the smaller classes are repeated.
+    by_class = [np.flatnonzero(y == label) for label in np.unique(y)]
+    rows = np.concatenate([np.resize(own, max(map(len, by_class))) for own in by_class])
+    return float(scorer(model, X[rows], y[rows]))
 
 
 def as_scorer(scoring: Any) -> Any:
@@ -130,8 +146,8 @@ def as_scorer(scoring: Any) -> Any:
 
 
 _CHANGES = {
-    "prediction": lambda before, after: before.argmax(-1) != after.argmax(-1),
-    "probability": lambda before, after: np.abs(before - after).sum(-1) / 2,
+    "prediction": lambda trials: trials.changed,
+    "probability": lambda trials: np.abs(trials.after - trials.before).sum(2).mean(0) / 2,
 }
 
 
@@ -148,21 +164,6 @@ class _Echo(ClassifierMixin, BaseEstimator):
         return self.classes_[X.argmax(1)]
 
 
-def annotated_rows(subject: Subject) -> np.ndarray:
-    if (positions := subject.with_feedback.get("masks")) is None:
-        raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
-    _require_feedback(len(positions))
-    return positions
-
-
-def _require_feedback(n_rows: int) -> None:
-    if not n_rows:
-        raise ValueError(
-            "The masks are all zero, so there is no row to score. In a search, choose folds that each "
-            "hold some annotated rows."
-        )
-
-
 def wrong_reason_of(
     subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
 ) -> WrongReason:
@@ -177,64 +178,6 @@ def floor_of(subject: Subject, explainer: Explainer, positions: np.ndarray) -> f
     """The wr of the network with the masked features held at zero. It may well have nothing but blank maps."""
     floor = wrong_reason_of(replace(subject, network=replace(subject.network, blind=True)), explainer, positions)
     return floor.score if len(floor.per_row) else 0.0
-
-
-@torch.no_grad()
-def probabilities(
-    subject: Subject, positions: np.ndarray, change: Callable[[Batch], Batch] | None = None
-) -> np.ndarray:
-    """The answers `(N, K)` for some rows, each batch of which may be changed first."""
-    logits = torch.cat([subject.network(change(b) if change else b).cpu() for _, b in subject.batches(positions)])
-    if not logits.isfinite().all():
-        raise ValueError("The model's output is not finite. Check its weights.")
-    return logits.double().softmax(1).numpy()
-
-
-def refilled_answers(
-    subject: Subject, positions: np.ndarray, refill: Refill, n_refills: int, random_state: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities of the rows as they are, `(N, K)`, and refilled, `(n_refills, N, K)`."""
-    check_refill(refill)
-    if n_refills < 1:
-        raise ValueError(f"n_refills must be at least 1, but got {n_refills}.")
-    donors, changed = _donors(subject, random_state), []
-
-    def refilled(batch: Batch) -> Batch:
-        new = donors.refill(batch, refill)
-        changed.append(not torch.equal(new.x, batch.x))
-        return new
-
-    after = np.stack([probabilities(subject, positions, refilled) for _ in range(n_refills)])
-    if refill == "swap" and len(subject.rows.shape) == 2 and not any(changed):
-        warnings.warn(
-            "The masked features are the same in all these rows, so swapping them tests nothing. "
-            "Score rows in which they differ, or pass refill=.",
-            stacklevel=3,
-        )
-    return probabilities(subject, positions), after
-
-
-def counterfactual_answers(
-    subject: Subject, refilled: np.ndarray, random_state: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that a counterfactual score covers, and their probabilities `(n_refills, N, K)`.
-
-    To the refilled annotated rows it adds the classes that have none, with borrowed marks. Otherwise, a model
-    could score well by always naming a class in which the shortcut was marked.
-    """
-    labels, annotated = labelled(subject.rows), annotated_rows(subject)
-    others = np.flatnonzero(~np.isin(labels, labels[annotated]))
-    if not len(others):
-        return annotated, refilled
-    lend = _donors(subject, random_state).lend
-    borrowed = np.stack([probabilities(subject, others, lend) for _ in refilled])
-    return np.concatenate([annotated, others]), np.concatenate([refilled, borrowed], axis=1)
-
-
-def _donors(subject: Subject, random_state: int | None) -> Donors:
-    donors = subject.network.donors(subject.rows, np.random.default_rng(random_state))
-    donors.with_feedback = subject.with_feedback
-    return donors
 
 
 def _reported(result: WrongReason) -> float:

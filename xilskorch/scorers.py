@@ -9,7 +9,9 @@ from typing import Any
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .explainers import with_map
-from .metrics import MissingMasksError, as_scorer, counterfactual_score, reliance_score, wr_score
+from .feedback import KINDS
+from .inspection import MissingMasksError
+from .metrics import as_scorer, counterfactual_score, reliance_score, wr_score
 
 _HOW_TO_PASS_MASKS = """\
 The scorer got no masks. scikit-learn hands masks= to a scorer only when metadata routing is on. Either
@@ -41,11 +43,12 @@ class Scorer:
         inspect.signature(measure).bind_partial(**options)
         self.__name__, self.measure, self.sign, self.options = name, measure, sign, options
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None, masks: Any = None) -> Any:
-        labels = {"y": y} if "y" in inspect.signature(self.measure).parameters else {}
-        options = self.options if masks is None else self.options | {"masks": masks}
+    def __call__(self, estimator: Any, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None) -> Any:
+        given = {"y": y, "masks": masks, "reward_masks": reward_masks}
+        taken = inspect.signature(self.measure).parameters
+        options = self.options | {name: value for name, value in given.items() if name in taken and value is not None}
         try:
-            return self.sign * self.measure(estimator, X, **labels, **options)
+            return self.sign * self.measure(estimator, X, **options)
         except Exception as error:
             problem = ValueError(_HOW_TO_PASS_MASKS) if isinstance(error, MissingMasksError) else error
             if _called_by_search():
@@ -54,7 +57,8 @@ class Scorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=self.__name__)
-        request.score.add_request(param="masks", alias=True)
+        for kind in KINDS:
+            request.score.add_request(param=kind, alias=True)
         return request
 
     def _accept_sample_weight(self) -> bool:

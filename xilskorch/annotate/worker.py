@@ -9,11 +9,11 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Any
 
-from ..inspection import BETWEEN_CHUNKS
+from ..pausing import ON_PAUSE
 
 
 class Length(IntEnum):
-    EXPLANATION, SELECTION, TRAINING = range(3)
+    EXPLANATION, SPREADING, SELECTION, TRAINING = range(4)
 
 
 class Worker:
@@ -41,7 +41,7 @@ class Worker:
             self._run(*self.waiting.get())
 
     def _run(self, length: Length, number: int, work: Callable[[], Any], future: Future[Any]) -> None:
-        BETWEEN_CHUNKS.set(lambda: self.catch_up(length))
+        ON_PAUSE.set(lambda: self.catch_up(length))
         try:
             future.set_result(work())
         except Exception as error:

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ..explainers import Explainer
 from ..inspection import Subject, suited
-from ..metrics import probabilities
 from ..probe import Probe
 
 _SIDE, _WORDS = 7, 1024  # maps are compared on so many cells along each axis, or bins of token ids
@@ -24,7 +23,7 @@ Strategy = Callable[[Subject, np.ndarray, np.ndarray, int, Sequence[Explainer] |
 
 def uncertainty(subject: Subject, candidates: np.ndarray, *_: object) -> np.ndarray:
     """The smallest margins between the two most probable classes."""
-    top = np.sort(probabilities(subject, candidates))
+    top = np.sort(subject.probabilities(candidates))
     return candidates[np.argsort(top[:, -1] - top[:, -2], kind="stable")]
 
 

@@ -1,0 +1,22 @@
+"""Does a model still use the marked part, and what did the fix cost?"""
+
+from .comparing import compare, comparison
+from .evidence import Evidence, gather
+from .measures import Measure, check_groups, estimate, measures_of
+from .trials import run_trials
+from .verdict import FEWEST_ROWS, Verdict, judge
+
+__all__ = [
+    "FEWEST_ROWS",
+    "Evidence",
+    "Measure",
+    "Verdict",
+    "check_groups",
+    "compare",
+    "comparison",
+    "estimate",
+    "gather",
+    "judge",
+    "measures_of",
+    "run_trials",
+]

@@ -349,8 +349,9 @@ def test_attention_is_recorded_before_its_dropout_and_the_stream_is_undisturbed(
     probe = zoo.probe_of(module, TEXT, masks=TEXT["input_ids"] > 15, training=True)
     close(Transformer(probe, probe.target).maps[0].sum(3), 1)
     close(probe.refilled(lambda x, masks: x), probe.logits)
-    data = TEXT, np.arange(4) % 3, np.zeros((1, 7))
-    assert torch.equal(*(weights(quiet(module, xil=xil).fit(*data)) for xil in ([], ["attention_rollout"])))
+    data = TEXT, np.arange(4) % 3, TEXT["input_ids"] > 15
+    faint = [("attention_rollout", 1e-30)]
+    close(*(weights(quiet(module, xil=xil, feedback_batch_size="all").fit(*data)) for xil in ([], faint)))
 
 
 def test_padded_series_are_explained_by_time_step():

@@ -1,14 +1,13 @@
-"""What "auto" means for the terms, λ, the rows that they see and the learning rate."""
+"""What "auto" means for the terms, λ and the rows that they see."""
 
 import numpy as np
 import pytest
 import torch
-from networks import Then, cnn, mlp, noisy_cnn, quiet
+from networks import Then, cnn, noisy_cnn, quiet
 from steps import one_step
 from torch import nn
 
 from xilskorch import Method, Penalty, Reward, reliance_score
-from xilskorch.learning_rate import structure
 from xilskorch.methods.calibration import PULL, Calibration
 from xilskorch.models import MLP, ConvNet
 
@@ -18,15 +17,26 @@ def test_the_terms_follow_the_feedback(images):
     net = quiet(cnn())
     assert net.fit(X, y).xil_ == []
     assert net.fit(X, y, masks[:1], rewards).xil_ == [("consistency", 0.5), ("ce", 1)]
-    ((method, lam),) = net.fit(X, y, reward_masks=rewards).xil_
-    assert (method, lam > 0) == (Reward("saliency", "energy"), True)
+    assert [method for method, _ in net.fit(X, y, reward_masks=rewards).xil_] == ["consistency", "ce"]
 
 
 @pytest.mark.parametrize("method", ["rrr", "rbr", "rrr_g", "hint", "cdep", Penalty("saliency", "cosine")])
-def test_a_calibrated_term_pulls_with_its_share_of_the_losss_gradient(method, images):
-    module = cnn().double()
+def test_a_calibrated_term_pulls_with_its_share_of_the_losss_gradient_as_far_as_the_module_has_skill(method, images):
+    X, y, *_ = images
+    module = quiet(cnn().double(), lr=0.01, max_epochs=25).fit(X, y).module_
+    skill = 1 - nn.functional.cross_entropy(module(torch.tensor(X)), torch.tensor(y)).item() / np.log(3)
     plain, total = (one_step(module, xil, *images)[1] for xil in ([], [method]))
-    assert (total - plain).norm() == pytest.approx(PULL * plain.norm())
+    assert 0.2 < skill < 0.99
+    assert float((total - plain).norm() / plain.norm()) == pytest.approx(PULL * skill**4, rel=1e-4)
+
+
+def test_a_calibrated_term_leaves_a_short_training_no_worse_than_plain(digits):
+    train, test = digits
+    plain, with_term = (
+        quiet(ConvNet, xil=xil, max_epochs=3).fit(train.X, train.y, train.masks).score(test.X, test.y)
+        for xil in ([], ["rrr"])
+    )
+    assert with_term >= plain
 
 
 @pytest.mark.parametrize(("trained", "expected"), [(False, [1, 0.5, 0.01, 1e6 / 2]), (True, [1, 1, 0.04, 100])])
@@ -109,36 +119,6 @@ def test_a_trained_cheat_is_revised_not_destroyed(xil, cheater, digits):
     assert net.score(test.X, test.y) > (0.95 if xil == "auto" else cheater.score(test.X, test.y) + 0.1)
 
 
-def delicate(structured):
-    """A deep network with small weights, whose features a step of 1e-3 scrambles."""
-    layers = [nn.Linear(5, 64)]
-    for _ in range(6):
-        layers += [nn.Linear(64, 64, bias=False), nn.BatchNorm1d(64), nn.ReLU()]
-        layers[-3].weight.data = 0.005 * (torch.randn(64, 64) + structured * torch.randn(64, 4) @ torch.randn(4, 64))
-    return nn.Sequential(*layers, nn.Linear(64, 2))
-
-
-def test_the_rate_drops_only_where_a_step_would_damage_learned_weights(table):
-    X, y, _ = table
-    assert quiet(delicate(structured=False)).fit(X, y).lr_ == 1e-3
-    net = quiet(delicate(structured=True), optimizer__param_groups=[("19.*", {"lr": 1e-3})]).fit(X, y)
-    assert net.lr_ < 1e-3
-    assert [group["lr"] for group in net.optimizer_.param_groups] == [1e-3, net.lr_]
-    assert quiet(delicate(structured=True), lr=0.01).fit(X, y).optimizer_.param_groups[0]["lr"] == 0.01
-
-
-@pytest.mark.parametrize(
-    "init", [nn.init.kaiming_normal_, nn.init.xavier_uniform_, nn.init.orthogonal_, nn.init.zeros_]
-)
-def test_random_weights_have_no_structure(init):
-    conv_net = ConvNet()
-    conv_net(torch.zeros(1, 1, 28, 28))
-    for module in (conv_net, mlp(), delicate(structured=False)):
-        for weight in module.parameters():
-            init(weight) if weight.ndim > 1 else None
-        assert structure(module) < 1.1
-
-
 def test_classes_are_drawn_by_their_weight_and_then_weighed_no_more():
     labels = []
 
@@ -193,3 +173,14 @@ def test_a_marked_column_goes_out_of_use_beside_weak_features(n_annotated):
     net = quiet(MLP, batch_size=32, max_epochs=12).fit(X, y, dict.fromkeys(range(n_annotated), column))
     assert net.xil_[0] == ("consistency", 5)
     assert reliance_score(net, X, column[None]) < 0.05
+
+
+@pytest.mark.parametrize("xil", ["auto", ["rrr"]])
+def test_masks_that_mark_nothing_are_refused_except_in_a_later_part_of_a_stream(xil, table):
+    X, y, masks = table
+    net = quiet(MLP, xil=xil)
+    with pytest.raises(ValueError, match="zero in all 120 training rows"):
+        net.fit(X, y, masks & False)
+    net.fit(X, y, masks)
+    with pytest.warns(UserWarning, match="zero in all 120 training rows"):
+        assert len(net.partial_fit(X, y, masks=masks & False).history) == 4

@@ -81,17 +81,16 @@ def test_a_term_ignores_duplicates_and_rows_without_feedback(name, images):
 
 @pytest.mark.parametrize("size", ["all", 4, "auto"])
 @pytest.mark.parametrize("name", METHODS)
-def test_zero_lambda_and_blank_masks_give_the_plain_weights(name, size, images):
+def test_zero_lambda_gives_the_plain_weights(name, size, images):
     X, y, masks, rewards = images
     module = noisy_cnn()
 
-    def train(xil, keep=True):
+    def train(xil):
         net = quiet(module, xil=xil, batch_size=5, feedback_batch_size=size)
-        return weights(net.fit(X, y, masks=masks & keep, reward_masks=rewards & keep))
+        return weights(net.fit(X, y, masks=masks, reward_masks=rewards))
 
     plain = train([])
     assert torch.equal(train([(name, 0)]), plain)
-    assert torch.equal(train([(name, 1)], keep=False), plain)
     assert not torch.equal(train([(name, 1)]), plain)
 
 

@@ -124,7 +124,7 @@ def test_a_forward_that_takes_ids_alone_gets_them_alone():
 def test_a_model_from_elsewhere_is_explained_and_audited_on_strings():
     net = net_for_text().initialize()
     assert net.explain(TEXTS, "tmme", target=1)[3].index.tolist() == ["New", "York", "film"]
-    assert audit(net, TEXTS, [0, 1, 2, 0], Words("film"), "tmme").rows["reliance"] == 3
+    assert audit(net, TEXTS, [0, 1, 2, 0], Words("film"), "tmme").rows["reliance"] == 4  # one borrows its mark
 
 
 def test_strings_are_padded_per_batch_and_explained_by_word():
@@ -263,3 +263,50 @@ with pytest.raises(ImportError, match="pip install"):
     pretrained("a name", 2)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_marks_that_all_lie_past_the_truncation_are_refused():
+    texts = ["film " * 600 + "york", "bad"]
+    with pytest.warns(UserWarning, match="lost to truncation"), pytest.raises(ValueError, match="truncated"):
+        net_for_text().fit(texts, [0, 1], Words("york"))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "message"),
+    [
+        ({"mask": Words("film")}, "Did you mean 'masks'"),
+        ({"reward": Words("film")}, "Did you mean 'reward_masks'"),
+        ({"sample_weight": [1] * 4}, "'sample_weight'"),
+        ({"importance": np.ones(4)}, "'importance'"),
+        ({"max_epochs": 1}, "Did you mean 'epochs'"),
+    ],
+)
+def test_a_forward_with_kwargs_swallows_no_mistake(keyword, message):
+    with pytest.raises(TypeError, match=message):
+        net_for_text().fit(TEXTS, LABELS, **keyword)
+
+
+def test_a_forward_with_kwargs_gets_its_own_options():
+    assert len(net_for_text().fit(TEXTS, LABELS, output_hidden_states=False).history) == 2
+
+
+def test_swapped_words_become_each_other_and_none_is_left_out_or_put_in():
+    seen = set()
+
+    def keep(module, args, kwargs):
+        seen.update(TOKENIZER.batch_decode(kwargs["input_ids"], skip_special_tokens=True))
+
+    net, words = net_for_text().initialize(), ["spielberg", "cafe", "new york"]
+    net.module_.register_forward_pre_hook(keep, with_kwargs=True)
+    texts = ["by Spielberg", "a good film a bad film", "new york film"]
+    reliance_score(net, texts, Words(words, swap=True), y=[0, 1, 2], n_refills=30)
+    assert seen == {texts[1], *(f"by {word}" for word in words), *(f"{word} film" for word in words)}
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_with_swap_a_model_may_still_use_that_a_word_is_there(swap):
+    texts, y = ["a film york", "a film cafe", "a film", "a film"] * 8, np.tile([1, 1, 0, 0], 8)
+    module = zoo.bert(num_labels=2, hidden_size=16, initializer_range=0.1).float()
+    net = quiet(module, tokenizer=TOKENIZER, xil=[("consistency", 5)], lr=0.01, max_epochs=40)
+    york, cafe, neither = net.fit(texts, y, Words(["york", "cafe"], swap=swap)).predict_proba(texts[:3])[:, 1]
+    assert (york - neither > 0.5, abs(york - cafe) < 0.05) == (swap, True)

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sized
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -11,12 +11,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from skorch.callbacks import LRScheduler
 from torch import Tensor, nn
 
 from . import storage
-from .estimator import Estimator
+from .callbacks import OneCycle
+from .estimator import Estimator, Parts
+from .fingerprints import fingerprints, telling
 from .inspection import explain
-from .methods import Losses, Objective, term_params, with_term_params
+from .learning_rate import RATES, does_task
+from .methods import Losses, Objective, is_auto, term_params, with_feedback_for, with_term_params
+from .pacing import Pace, Retreat, peak_for
 from .rows import Batch, Rows
 
 
@@ -34,6 +39,10 @@ class XILClassifier(Estimator):
     feedback_batch_size : "auto", "all" or int
         The rows that the terms see in a step: the annotated rows of the batch ("all"), or that many annotated
         rows from the whole training set. "auto" draws a few of any rows, and lends masks to those without.
+    spread : "auto", False or str
+        When only some images or series have marks, the others get the marks that their appearance suggests, if that
+        foretells held-out marks well. Otherwise, and with False, they borrow marks. The name of a Hugging Face vision
+        model takes the features from that model. It applies with `feedback_batch_size="auto"` only.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
     augment : callable, "crop", "flip", a list of those, or None
@@ -45,7 +54,8 @@ class XILClassifier(Estimator):
     mixed_precision : bool
         Whether training steps run under bfloat16 autocast. Weights, predictions and explanations keep their precision.
     lr : "auto" or float
-        "auto" is 1e-3, or less if a step that large would damage a pretrained module. `lr_` holds the choice.
+        "auto" is 1e-3, or less if a step that large would damage a pretrained module, whose rate then also rises and
+        falls over the fit. `lr_` holds the choice.
     **kwargs
         skorch's parameters. The defaults that differ are cross-entropy on logits, Adam, shuffling and no
         validation split. `device` may be "auto".
@@ -56,6 +66,8 @@ class XILClassifier(Estimator):
         The trained module, in evaluation mode and free of hooks.
     xil_ : list of (method, λ)
         The terms in effect. `history` has a column with each one's value before λ.
+    spread_ : dict
+        For each kind of mask that only some rows had, a `Spread` that says what was done with it.
     preprocessing_ : object or None
         For a model that a spec trained, the steps from files to X. Its `read(paths)` gives X and the rows' names.
 
@@ -72,15 +84,20 @@ class XILClassifier(Estimator):
     __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True}
     __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
 
-    fitted_attributes = (*Estimator.fitted_attributes, "xil_", "preprocessing_")
+    fitted_attributes = (*Estimator.fitted_attributes, "xil_", "spread_", "trained_on_", "preprocessing_")
     preprocessing_: Any = None
     # What `module` was built with, if it is an instance by now.
     module_options_: Mapping[str, Any] = MappingProxyType({})
     left_out_: tuple[str, ...] = ()  # the parameters that the file of a loaded model could not hold
+    trained_on_: np.ndarray | None = None  # the fingerprints of the training rows, which `save` leaves out
+    first_epoch_: list[np.ndarray] | None = None  # those of this fit so far, while it is in its first epoch
     augment: Any = None
-    # These last for one fit: the first holds the training data, and the second is fit's own `xil`.
-    objective_: Objective | None = None
-    override_: Any = None
+    spread: str | bool = "auto"
+    # These last for one fit.
+    objective_: Objective | None = None  # it holds the training data
+    override_: Any = None  # fit's own `xil`
+    pace_: Pace | None = None
+    retreat_: Retreat | None = None
 
     def __init__(
         self,
@@ -88,6 +105,7 @@ class XILClassifier(Estimator):
         *,
         xil: Any = "auto",
         feedback_batch_size: int | str = "auto",
+        spread: str | bool = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         augment: Any = None,
         tokenizer: Any = None,
@@ -103,6 +121,7 @@ class XILClassifier(Estimator):
         super().__init__(module, criterion=criterion, optimizer=optimizer, lr=lr, train_split=train_split, **kwargs)
         self.xil = with_term_params(xil, nested) if nested else xil
         self.feedback_batch_size = feedback_batch_size
+        self.spread = spread
         self.class_weight = class_weight
         self.augment = augment
         self.tokenizer = tokenizer
@@ -138,11 +157,11 @@ class XILClassifier(Estimator):
                 "Pass them to load to train as before.",
                 stacklevel=2,
             )
-        self.override_ = xil
+        self.override_, self.first_epoch_ = xil, []
         try:
             self._fit_rows(X, y, {"masks": masks, "reward_masks": reward_masks}, classes, **fit_params)
         finally:
-            self.objective_ = self.override_ = None
+            self.objective_ = self.override_ = self.first_epoch_ = self.pace_ = self.retreat_ = None
         return self
 
     def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
@@ -179,15 +198,15 @@ class XILClassifier(Estimator):
             self.xil_ = self.objective_.as_given()
         return self
 
-    def _begin_training(self, train: Rows, arguments: dict[str, Any]) -> None:
-        super()._begin_training(train, arguments)
+    def _begin_training(self, parts: Parts, arguments: dict[str, Any]) -> Parts:
+        train, valid = super()._begin_training(parts, arguments)
         # One draw whatever the terms, so that they never shift the stream that shuffles and drops out.
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         xil = self.xil if self.override_ is None else self.override_
-        network = self._network(arguments=arguments)
+        train, self.spread_ = with_feedback_for(xil, train, self.feedback_batch_size, self.spread)
         self.objective_ = Objective(
             xil,
-            network,
+            self._network(arguments=arguments),
             train,
             feedback_batch_size=self.feedback_batch_size,
             batch_size=self._batch_size(train, "iterator_train"),
@@ -195,7 +214,46 @@ class XILClassifier(Estimator):
             class_weight=self.class_weight_,
             augment=self.augment,
         )
+        for kind in self.objective_.lacking:
+            self._report_blank(kind, train)
         self.xil_ = self.objective_.as_given()
+        return Parts(train, valid.with_outside_masked() if valid and is_auto(xil) else valid)
+
+    def _report_blank(self, kind: str, train: Rows) -> None:
+        """A later part of a stream may have no marks, so that is only a warning."""
+        if train.tokenizer is None:
+            cause = f"The {kind} are zero in all {len(train)} training rows"
+        else:
+            cause = f"In all {len(train)} training texts, the {kind} are zero or lie past where the text is truncated"
+        message = f"{cause}, so they would teach nothing. Mark what the model reads, or pass xil=[] for plain training."
+        if not self.history:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
+
+    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
+        is_pretrained = self.lr == "auto" and getattr(self, "lr_", RATES[0]) < RATES[0]
+        n_epochs = self.max_epochs if epochs is None else epochs
+        if self.objective_ and is_pretrained and n_epochs:
+            self._protect_learning(self.objective_, n_epochs)
+        return super().fit_loop(X, y, epochs, **fit_params)
+
+    def _protect_learning(self, objective: Objective, n_epochs: int) -> None:
+        network, rows = objective.network, objective.donors.rows
+        is_revision, batches = does_task(network, rows), self.get_iterator(rows, training=True)
+        has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)
+        if isinstance(batches, Sized) and not has_scheduler:
+            self.pace_ = Pace(n_epochs * len(batches), peak_for(network.eager, bool(objective.annotated), is_revision))
+        if is_revision and "masks" in objective.annotated and objective.donors.marks_backgrounds:
+            self.retreat_ = Retreat(network, rows, last_epoch=len(self.history) + n_epochs)
+
+    def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
+        super().run_single_epoch(iterator, training, *args, **kwargs)
+        if training and self.retreat_ and len(self.history) == self.retreat_.last_epoch:
+            self.retreat_.settle()  # before validation, so that the last scores are those of the final module
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        with self.pace_.step(self.optimizer_) if self.pace_ and self.lr == "auto" else nullcontext():
+            return super().train_step(batch, **fit_params)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch. In a fit, the same pass serves the terms."""
@@ -232,6 +290,8 @@ class XILClassifier(Estimator):
         if not (self.objective_ and isinstance(x, Batch)):
             return super().train_step_single(batch, **fit_params)
         self._set_training(True)
+        if self.first_epoch_ is not None:
+            self.first_epoch_.append(fingerprints(x))
         x = replace(x, unread=(unread := list[Losses]()))
         logits = self.infer(x, **fit_params)
         loss = self.get_loss(logits, y, X=x, training=True).reshape(())
@@ -254,6 +314,11 @@ class XILClassifier(Estimator):
         """Give each term its column: the mean over the steps that had feedback."""
         if self.objective_ is None:
             return
+        if self.first_epoch_:
+            is_table = len(self.objective_.donors.rows.shape) == 2 and not self.traits_.takes_ids
+            seen = telling(np.concatenate(self.first_epoch_), is_table)
+            self.trained_on_ = seen if self.trained_on_ is None else np.union1d(self.trained_on_, seen)
+        self.first_epoch_ = None
         self.xil_ = self.objective_.as_given()
         for name in self.objective_.terms:
             for column, size in ((name, "train_batch_size"), (f"valid_{name}", "valid_batch_size")):
@@ -263,7 +328,7 @@ class XILClassifier(Estimator):
                     self.history.record(column, float(np.average(values, weights=sizes)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"objective_": None}  # a checkpoint must not hold the data
+        return super().__getstate__() | {"objective_": None, "retreat_": None}  # a checkpoint must not hold the data
 
 
 def _pop_term_params(params: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A skorch classifier that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
 
 import copy
+import difflib
 import dis
 import inspect
 from collections.abc import Iterator, Mapping
@@ -15,12 +16,12 @@ from sklearn.utils import Tags, check_random_state, compute_class_weight
 from sklearn.utils.validation import validate_data
 from skorch.callbacks import InputShapeSetter
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from .carrier import WithMasks
+from .carrier import WithMasks, count_rows
 from .devices import OnAnyDevice, resolve, sent
+from .feedback import Rule
 from .labels import encode, resolve_classes
-from .learning_rate import RATES, TRIAL_ROWS, safe_rate
+from .learning_rate import RATES, has_batch_norm, safe_rate, trial_batch
 from .memory import reusing_memory
 from .models import SelfSizing
 from .names import unknown
@@ -154,8 +155,7 @@ class Estimator(OnAnyDevice):
         elif training and "sampler" not in options:
             # Batch norm cannot train on one row, and shuffling leaves out another row in each epoch.
             lone = len(dataset) > 1 and len(dataset) % options["batch_size"] == 1
-            normalises = any(isinstance(layer, _BatchNorm) for layer in self.module_.modules())
-            options = {"shuffle": True, "drop_last": lone and normalises} | options
+            options = {"shuffle": True, "drop_last": lone and has_batch_norm(self.module_)} | options
         if not training:  # a loader draws a seed, which must not come from the global generator
             options.setdefault("generator", torch.Generator())
         return getattr(self, name)(self.get_rows(dataset), **options)
@@ -178,22 +178,28 @@ class Estimator(OnAnyDevice):
                     if isinstance(callback, InputShapeSetter):  # the trial pass needs the final module
                         callback.on_train_begin(self, X, y)
                 groups = {key: fit_params.pop(key) for key in fit_params.keys() & {"groups"}}
-                arguments = self._forward_arguments(fit_params)
+                arguments = self._forward_arguments(fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
                 self._learn_shapes(X, rows, classes, arguments)
                 parts = self.get_split_datasets(rows, rows.y, **groups)
-                self._begin_training(parts.train, arguments)
-                self._train(parts, X, y, fit_params)
+                self._train(self._begin_training(parts, arguments), X, y, fit_params)
 
-    def _forward_arguments(self, fit_params: Mapping[str, Any]) -> dict[str, Any]:
+    def _forward_arguments(self, fit_params: Mapping[str, Any], X: Any) -> dict[str, Any]:
         """The fit parameters that skorch hands to the module's `forward`."""
         arguments = {key: value for key, value in fit_params.items() if key not in ("epochs", "_routing_method")}
         signature = inspect.signature(uncompiled(self.module_).forward).parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values()):
-            for key in arguments.keys() - signature.keys():
-                valid = [*inspect.signature(self.fit).parameters][2:-1]
-                raise TypeError(unknown("fit parameter", key, [*valid, "epochs", "groups", *[*signature][1:]]))
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
+        own = [*[*inspect.signature(self.fit).parameters][2:-1], "epochs", "groups"]
+        for key in arguments.keys() - signature.keys():
+            if not takes_any or self._cannot_be_for_forward(key, arguments[key], own, X):
+                raise TypeError(unknown("fit parameter", key, [*own, *[*signature][1:]]))
         return arguments
+
+    def _cannot_be_for_forward(self, key: str, value: Any, own: list[str], X: Any) -> bool:
+        """A `forward` with **kwargs would swallow a misspelt name, a constructor's, or data with an entry per row."""
+        is_misspelt = bool(difflib.get_close_matches(key.lower(), own, cutoff=0.7))
+        is_data = isinstance(value, Rule) or getattr(value, "shape", ())[:1] == (count_rows(X),)
+        return is_misspelt or is_data or key == "sample_weight" or key in self.get_params(deep=False)
 
     def _learn_shapes(self, X: Any, rows: Rows, classes: Any, arguments: dict[str, Any]) -> None:
         """Size the module's lazy layers, and find the label of each output."""
@@ -214,15 +220,16 @@ class Estimator(OnAnyDevice):
                 validate_data(self, table, skip_check_array=True)
             self.n_features_in_ = rows.shape[1]
 
-    def _begin_training(self, train: Rows, arguments: dict[str, Any]) -> None:
-        """Set up what depends on the training rows."""
+    def _begin_training(self, parts: Parts, arguments: dict[str, Any]) -> Parts:
+        """Set up what depends on the training rows, and return the rows to train and validate on."""
+        train = parts.train
         self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
         if not hasattr(self, "lr_") and self.lr == "auto":
             with seeded(0, resolve(self.device)):
-                rows = np.random.permutation(len(train))[:TRIAL_ROWS]
-                self.lr_ = safe_rate(self._network(arguments=arguments), train.batch(rows))
+                self.lr_ = safe_rate(self._network(arguments=arguments), trial_batch(train))
             for group in self.optimizer_.param_groups:
                 group["lr"] = self.lr_ if group.get("auto_lr") else group["lr"]
+        return parts
 
     def _weigh_classes(self, train: Rows) -> Tensor:
         criterion, labels = uncompiled(self.criterion_), labelled(train)

@@ -4,26 +4,58 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.stats import entropy
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from .probe import Network
+from .probe import Network, evaluating
 from .probe.interceptor import Interceptor
-from .rows import Batch
+from .rows import Batch, Rows
 
 RATES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
-TRIAL_ROWS = 32
+_TRIAL_ROWS = 32
+_TASK_DONE = 0.7
 _STRUCTURE = 1.15
-_KEPT = 0.7
+_KEPT, _KEPT_WITH_BATCH_NORM = 0.7, 0.55  # modules with batch norm recover from more
+_LARGE = 10**6  # parameters. One step tells too little of what 1e-3 does to such a module in the long run
 
 
 def safe_rate(network: Network, batch: Batch) -> float:
     """The largest of `RATES` whose first step keeps the features that the last layer reads."""
     if len(batch) < 4 or not is_trained(network.eager):
         return RATES[0]
-    return next((rate for rate, kept in features_kept(network, batch) if kept >= _KEPT), RATES[-1])
+    least_kept = _KEPT_WITH_BATCH_NORM if has_batch_norm(network.eager) else _KEPT
+    is_large = sum(parameter.numel() for parameter in network.eager.parameters() if parameter.requires_grad) >= _LARGE
+    highest = RATES[1] if is_large else RATES[0]
+    trials = features_kept(network, batch)
+    return next((rate for rate, kept in trials if rate <= highest and kept >= least_kept), RATES[-1])
+
+
+@torch.no_grad()
+def does_task(network: Network, rows: Rows) -> bool:
+    """Whether the module's loss on some of the rows is well below that of a constant guess."""
+    batch = network.prepare(trial_batch(rows))
+    with evaluating(network.eager):
+        loss = F.cross_entropy(network(batch).float(), batch.target)  # type: ignore[arg-type]
+    return float(loss) < _TASK_DONE * guessing_loss(rows)
+
+
+def guessing_loss(rows: Rows, class_weight: Tensor | None = None) -> float:
+    """The cross-entropy of the best constant answer."""
+    targets: Any = rows.targets
+    counts = np.bincount(targets[rows.index])
+    return float(entropy(counts if class_weight is None else counts * class_weight.double().numpy()[: len(counts)]))
+
+
+def trial_batch(rows: Rows) -> Batch:
+    return rows.batch(np.random.default_rng(0).permutation(len(rows))[:_TRIAL_ROWS])
+
+
+def has_batch_norm(module: nn.Module) -> bool:
+    return any(isinstance(layer, _BatchNorm) for layer in module.modules())
 
 
 def is_trained(module: nn.Module) -> bool:
@@ -51,14 +83,19 @@ def _largest_singular_value(matrix: Tensor) -> Tensor:
 
 
 def features_kept(network: Network, batch: Batch) -> Iterator[tuple[float, float]]:
-    """For each rate, the correlation of those features before and after Adam's first step, on a copy."""
+    """For each rate, the correlation of those features before and after Adam's first step, on a copy.
+
+    The step goes towards arbitrary labels. With the true ones, a fine-tuned module would seem to bear any rate, since a
+    step only widens the gaps between the classes that its features already show.
+    """
     trial = Network(copy.deepcopy(network.eager).eval(), network.traits, network.arguments)
     for layer in trial.eager.modules():
         layer.training = isinstance(layer, _BatchNorm | nn.RNNBase)
     batch, parameters = trial.prepare(batch), [p for p in trial.eager.parameters() if p.requires_grad]
     with torch.enable_grad():
         logits, before = _run(trial, batch)
-        loss = F.cross_entropy(logits, batch.target)  # type: ignore[arg-type]
+        other_labels = torch.arange(len(logits), device=logits.device) % logits.shape[1]
+        loss = F.cross_entropy(logits, other_labels)
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
     moved = 0.0
     for rate in RATES:

@@ -2,6 +2,7 @@
 
 from .base import Method
 from .compare import Cosine, Energy, Penalty, Reward, RobustViT
+from .completing import with_feedback_for
 from .counterfactual import CE, Consistency
 from .losses import Losses
 from .neighbourhood import ExpectedGradients, MaskedAdversary, RandR4
@@ -35,5 +36,6 @@ __all__ = [
     "is_auto",
     "parse_terms",
     "term_params",
+    "with_feedback_for",
     "with_term_params",
 ]

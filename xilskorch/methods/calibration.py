@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+from ..devices import sent
+from ..learning_rate import guessing_loss
+from ..rows import Rows
 
 PULL = 0.5
 _MEMORY = 0.7
 _VANISHED, _VANISHED_IF_TRAINED = 1e-8, 1e-4  # shares of a term's peak
 _MOST_PULL = 4 * PULL
+_SKILL_MEMORY, _LEAST_SKILL, _SKILL_POWER = 0.5, 0.01, 4
 
 
 class Calibration:
@@ -47,6 +53,28 @@ class Calibration:
             lam, before = size.new_full((), self.budget) / (size + vanished + 1e-20), self.lam.to(size)
             lam = before.clamp(lam, lam * _MOST_PULL / PULL) if self.trained else lam
             self.lam = lam.where(size > 0, before)
+
+
+class Restraint:
+    """Holds calibrated terms back while the module cannot do its task.
+
+    A module that ignores its input satisfies every penalty on an explanation. So λ is multiplied by a power of the
+    module's skill, which is 1 − its recent cross-entropy over that of a constant guess.
+    """
+
+    def __init__(self, rows: Rows, class_weight: Tensor | None) -> None:
+        self.class_weight, self.guessing = class_weight, max(guessing_loss(rows, class_weight), 1e-6)
+        self.recent: Tensor | None = None  # the cross-entropy, as a share of `guessing`
+
+    def observe(self, logits: Tensor, target: Tensor) -> None:
+        weight = None if self.class_weight is None else sent(self.class_weight, logits.device).float()
+        loss = F.cross_entropy(logits.detach().float(), target, weight).nan_to_num(self.guessing)
+        share = (loss / self.guessing).clamp_max(2)
+        self.recent = share if self.recent is None else share.lerp(self.recent, _SKILL_MEMORY)
+
+    @property
+    def factor(self) -> Tensor | float:
+        return 1.0 if self.recent is None else (1 - self.recent).clamp_min(_LEAST_SKILL) ** _SKILL_POWER
 
 
 def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> float:

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 
 from ..augment import Augment, as_steps, augmented
+from ..devices import sent
 from ..learning_rate import is_trained
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..rows import Batch, Rows
-from .calibration import Calibration, gradient_norm
-from .compare import Reward
+from .calibration import Calibration, Restraint, gradient_norm
 from .drawing import Drawing
 from .losses import Losses, require_finite
 from .terms import Term, is_auto, parse_terms
+
+_PLAIN_BACKGROUNDS = 0.25  # the share of swapped backgrounds that are one colour
 
 
 class Objective:
@@ -38,12 +40,14 @@ class Objective:
         self.network = network
         self.donors = network.donors(rows, rng)
         self.donors.augment = self.augment = partial(_augmented, network, as_steps(augment))
+        self.donors.plain_share = _PLAIN_BACKGROUNDS
         self.drawing = Drawing(self.donors, feedback_batch_size, batch_size, class_weight)
+        self.restraint = Restraint(rows, class_weight)
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
         self.terms = _terms_in_effect(xil, self.drawing)
-        self.size = self.drawing.rows_for(method for method, _ in self.terms.values())
+        self.size = self.drawing.rows_for([method for method, _ in self.terms.values()])
         calibrated = [name for name, term in self.terms.items() if term.lam is None]
         trained = bool(calibrated) and is_trained(self.network.eager)
         self.calibrations = {name: Calibration(trained) for name in calibrated}
@@ -56,13 +60,25 @@ class Objective:
 
     @property
     def lams(self) -> dict[str, Any]:
-        return {name: self.calibrations[name].lam if lam is None else lam for name, (_, lam) in self.terms.items()}
+        given = {name: term.lam for name, term in self.terms.items()}
+        return given | {name: own.lam * self.restraint.factor for name, own in self.calibrations.items()}
+
+    @property
+    def lacking(self) -> list[str]:
+        """The kinds of mask that a term needs, and that were given but mark nothing."""
+        return [kind for kind in self.kinds if kind and kind not in self.annotated]
 
     def as_given(self) -> list[tuple[Any, float]]:
         return [Term(self.terms[name].method, float(lam)).as_given() for name, lam in self.lams.items()]
 
     def forward(self, network: Network, rows: Batch) -> tuple[Tensor, Probe | None]:
         """The logits of rows as they were read, and a probe of the rows that the terms see, if there are any."""
+        logits, probe = self._forward(network, rows)
+        if self.calibrations and network.eager.training:
+            self.restraint.observe(logits, sent(rows.target, logits.device))  # type: ignore[arg-type]
+        return logits, probe
+
+    def _forward(self, network: Network, rows: Batch) -> tuple[Tensor, Probe | None]:
         training, batch = network.eager.training, self.augment(network.prepare(rows))
         if training and self.size and self.annotated:
             conditions = Conditions(network)
@@ -126,7 +142,7 @@ def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:
     """The terms with a number as λ, or None where it is calibrated."""
     present = drawing.annotated
     if is_auto(xil) and "masks" not in present:
-        xil = [Reward("saliency", "energy")] if "reward_masks" in present else []
+        xil = []
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
         if method.feedback not in present:

@@ -50,6 +50,7 @@ def dumps(net: Any) -> bytes:
         if not (name.endswith("_") or name.startswith(("_", "compile__")) or name in _NOT_PARAMS)
         and not (isinstance(value, type) and value is defaults.get(name))
     }
+    params = _storable(_without_hub_names(given))
     fitted = {name: getattr(net, name) for name in _FITTED if hasattr(net, name)}
     if (traits := getattr(net, "traits_", None)) and traits.takes_ids:
         fitted.pop("n_features_in_", None)  # rows of tokens may have any length
@@ -61,7 +62,7 @@ def dumps(net: Any) -> bytes:
         "fast_kernels": traits.fast if traits else net.passed_kernel_trial_,
         "tokenizer": None if net.tokenizer is None else describe_tokenizer(net.tokenizer),
         "preprocessing": _PREPROCESSING.dump_python(net.preprocessing_, mode="json"),
-        "params": (params := _storable(given)),
+        "params": params,
         "left_out": sorted({*net.left_out_, *(given.keys() - params.keys())}),
         "fitted": {name: encode(value) for name, value in fitted.items()}
         | _storable({"xil_": getattr(net, "xil_", [])}),
@@ -102,7 +103,7 @@ def _contents(path: Path) -> dict[str, Any]:
 
 
 def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, overrides: dict[str, Any]) -> Any:
-    params = _decoded(contents["params"], allowed=cls(None).get_params(deep=False)) | overrides
+    params = _without_hub_names(_decoded(contents["params"], allowed=cls(None).get_params(deep=False))) | overrides
     left_out = [name for name in contents["left_out"] if name not in overrides]
     if "tokenizer" not in params and contents["tokenizer"]:
         params["tokenizer"] = rebuild_tokenizer(contents["tokenizer"])
@@ -126,6 +127,11 @@ def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, over
     net.preprocessing_ = _PREPROCESSING.validate_python(contents["preprocessing"])
     net.passed_kernel_trial_, net.left_out_ = bool(contents["fast_kernels"]), tuple(left_out)
     return net
+
+
+def _without_hub_names(params: dict[str, Any]) -> dict[str, Any]:
+    """A file must not decide what a later fit downloads."""
+    return {name: value for name, value in params.items() if name != "spread" or value in ("auto", False)}
 
 
 def _storable(values: dict[str, Any]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ seeds: [0, 1]
     measures = ["train_accuracy", "test_accuracy", "test_roc_auc_ovr", "counterfactual_accuracy", "reliance", "wr_lime"]
     assert len(results) == 14
     assert results[measures].map(lambda score: 0 <= score <= 1).all(axis=None)
-    assert results.loc["vanilla"].equals(results.loc["zero"])
+    assert results.loc["vanilla", measures].equals(results.loc["zero", measures])
     assert not results.loc["vanilla"].equals(results.loc["no_decoy"])
     assert results.loc[("'=both[/]", 0), ["lam_rrr", "lam_rrr_g"]].tolist() == [10, 2]
     assert (results.loc["compared", ["lam_saliency", "lam_reward_saliency"]] > 0).all(axis=None)

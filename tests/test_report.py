@@ -50,7 +50,7 @@ def test_tables_have_mean_sd_floor_and_published_figures(folder):
     assert f"| swept (rrr lam=100) | 2 | {accuracy} | {wr} ({own.floor_input_gradient.mean():.1f}) |" in markdown
     assert r"| =&lt;script&gt;\|a\_b &amp; 5% (published) |  | 78.9 |  |" in markdown
     assert re.findall("## (.*)", markdown) == ["Main", "Other runs"]
-    assert r"=\textless{}script\textgreater{}\textbar{}a\_b \& 5\% (published) &  & 78.9 &  \\" in latex
+    assert r"=\textless{}script\textgreater{}\textbar{}a\_b \& 5\% (published) &  & 78.9 &  &  \\" in latex
     assert accuracy.replace("±", r"$\pm$") in latex
 
 
@@ -99,3 +99,23 @@ def test_a_narrow_terminal_shows_every_score_whole(n_runs, width):
     text = console.export_text()
     assert text.count("85.0 ± 7.1") == n_runs * len(measures)
     assert "…" not in text
+
+
+def test_a_run_that_collapsed_is_called_damaged_and_wins_nothing(tmp_path):
+    patients(800).to_csv(tmp_path / "t.csv", index=False)
+    data = {"table": "t.csv", "label": "diagnosis", "groups": "patient", "irrelevant": "hospital"}
+    runs = {
+        "plain": {"xil": []},
+        "auto": {"xil": "auto"},
+        "wreck": {"xil": [["rrr", 1]], "train": {"class_weight": {"ill": 0}}},
+    }
+    result = CliRunner().invoke(
+        app, ["run", str(write_spec(tmp_path, data, runs=runs)), "--out", str(tmp_path / "out")]
+    )
+    scores = pd.read_csv(tmp_path / "out/results.csv", index_col="run")
+    assert scores.verdict.to_dict() == {"plain": "remains", "auto": "gone", "wreck": "damaged"}
+    assert "auto, seed 0: The shortcut is gone" in result.output
+    report(tmp_path / "out")
+    assert scores.summary.auto in (tmp_path / "out/report.html").read_text("utf-8")
+    wreck = next(line for line in (tmp_path / "out/tables.md").read_text("utf-8").splitlines() if "wreck" in line)
+    assert [cell.strip() for cell in wreck.split("|")][6:8] == ["", ""]

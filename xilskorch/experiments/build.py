@@ -26,6 +26,7 @@ from ..methods import METHODS, Penalty, Reward, parse_terms
 from ..models import MODELS, pretrained
 from ..names import canonical, look_up, typed, unknown
 from ..randomness import seeded
+from ..spreading import check_spread
 from ..storage import is_saved_model, with_weights
 from .files import SpecError
 from .spec import Section, Spec
@@ -140,6 +141,8 @@ def parameter(key: str, value: Any, path: str) -> Any:
             xil = [_term(term, f"{path}.{i}") for i, term in enumerate(terms)] if _lists_terms(terms) else terms
             parse_terms(xil)
             return xil
+        if key == "spread":
+            return check_spread(value)
         if key == "optimizer":
             return _class_named(key, value, torch.optim)
         if key == "criterion":

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ..plot import Page, Panel
+from ..proof import Evidence
 from ..split import Split
 
 RECORD, MODEL, _PANEL, _PAGE = "record.json", "model.safetensors", "picture.npz", "picture.html"
+_EVIDENCE = "evidence.npz"
 Files = dict[str, bytes]
 
 
@@ -22,15 +24,21 @@ class Failure:
     details: str = ""  # a traceback
 
 
-def as_files(record: dict[str, Any], model: bytes | None, picture: Panel | Page | None) -> Files:
+def as_files(
+    record: dict[str, Any], model: bytes | None, picture: Panel | Page | None, evidence: Evidence | None
+) -> Files:
     files = {RECORD: json.dumps({"version": 1, **record}, indent=1, default=str).encode()}
     files |= {MODEL: model} if model else {}
+    if evidence is not None:
+        arrays: dict[str, Any] = evidence._asdict()
+        np.savez(buffer := io.BytesIO(), **arrays)
+        files[_EVIDENCE] = buffer.getvalue()
     if isinstance(picture, Page):
         files[_PAGE] = picture.html.encode()
     elif picture:
         rows, predictions, maps = picture
         labels = {"y": rows.y, "predictions": predictions, "columns": getattr(rows.X, "columns", []), "names": [*maps]}
-        arrays: dict[str, Any] = {name: np.array([*map(str, values)], str) for name, values in labels.items()}
+        arrays = {name: np.array([*map(str, values)], str) for name, values in labels.items()}
         np.savez(buffer := io.BytesIO(), *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
         files[_PANEL] = buffer.getvalue()
     return files
@@ -38,6 +46,14 @@ def as_files(record: dict[str, Any], model: bytes | None, picture: Panel | Page 
 
 def read_record(folder: Path) -> dict[str, Any]:
     return json.loads((folder / RECORD).read_bytes())
+
+
+def read_evidence(folder: Path) -> Evidence | None:
+    """None if the data has no marks."""
+    if not (folder / _EVIDENCE).exists():
+        return None
+    with np.load(folder / _EVIDENCE) as arrays:
+        return Evidence(**arrays)
 
 
 def read_picture(folder: Path) -> Panel | Page | None:

@@ -18,6 +18,7 @@ from ..writing import as_csv, set_aside, write_whole
 from .inputs import sha256
 from .outcome import MODEL, RECORD, Failure, Files, read_picture, read_record
 from .spec import Job, Spec
+from .verdicts import verdicts
 
 INDEX, SCORES, SPEC = "index.json", "results.csv", "spec.yaml"
 REPORTS = "report.html", "tables.md", "tables.tex"
@@ -35,7 +36,7 @@ class Results:
 
     def __init__(self, folder: Path, spec: Spec, keys: dict[Job, str]) -> None:
         spec.refuse_weights_in(folder / "models")
-        self.folder, self.keys, self.failures = folder, keys, dict[Job, Failure]()
+        self.folder, self.spec, self.keys, self.failures = folder, spec, keys, dict[Job, Failure]()
         self.sharing: dict[str, list[Job]] = {}  # runs with the same settings share their jobs
         for job, key in keys.items():
             self.sharing.setdefault(key, []).append(job)
@@ -58,12 +59,14 @@ class Results:
         self.scores: dict[Job, dict[str, Any]] = {}
         for job in finished(folder, keys):
             self._note(job)
+        self._judge()
         self._write()
 
     def __enter__(self) -> "Results":
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._judge()
         self._write()
         self.lock.release()
 
@@ -74,7 +77,8 @@ class Results:
     @property
     def frame(self) -> pd.DataFrame:
         frame = pd.DataFrame([self.scores[job] for job in self.keys if job in self.scores])
-        return frame[[*frame.columns.drop("fit_seconds"), "fit_seconds"]]
+        last = [name for name in ("verdict", "summary", "fit_seconds") if name in frame]
+        return frame[[*frame.columns.drop(last), *last]]
 
     def add(self, job: Job, outcome: Files | Failure) -> None:
         """A job's folder appears whole or not at all."""
@@ -126,6 +130,10 @@ class Results:
                 os.link(folder / MODEL, model)
             except OSError:  # some file systems have no links
                 write_whole(model, (folder / MODEL).read_bytes())
+
+    def _judge(self) -> None:
+        for job, verdict in verdicts(self.folder / "jobs", self.keys, self.scores, self.spec).items():
+            self.scores[job] |= verdict
 
     def _write(self) -> None:
         scores = as_csv(self.frame).encode() if self.scores else b""

@@ -24,9 +24,10 @@ from ..feedback import is_text
 from ..inspection import examining
 from ..interaction import terms_for
 from ..methods import parse_terms
-from ..metrics import annotated_rows, as_scorer, counterfactual_score, floor_of, reliance_score, wrong_reason_of
+from ..metrics import as_scorer, floor_of, wrong_reason_of
 from ..names import look_up
 from ..plot import Page, Panel, show
+from ..proof import Evidence, measures_of
 from ..scorers import counterfactual_scorer, reliance_scorer, wr_scorer
 from ..storage import dumps
 from .build import at, build_explainers, build_net, importing_from, parameter
@@ -34,6 +35,7 @@ from .data import Data, preprocessing_of
 from .files import SpecError
 from .inputs import library
 from .outcome import Failure, Files, as_files
+from .proving import proof_rows
 from .spec import Job, Search, Spec
 
 # Told what is going on, and what share of one job that has just completed.
@@ -83,7 +85,9 @@ class Experiment:
         def attempt(path: str, without: str | None = None) -> XILClassifier:
             with at(path):
                 params = {key: value for key, value in clone(net).get_params(deep=False).items() if key != without}
-                return XILClassifier(**params).set_params(verbose=0).fit(train.with_masks, train.y, epochs=0)
+                return (
+                    XILClassifier(**params).set_params(verbose=0, spread=False).fit(train.with_masks, train.y, epochs=0)
+                )
 
         try:
             return attempt(self.spec.origin(run))
@@ -117,9 +121,15 @@ class Experiment:
         seconds = {"fit_seconds": round(time.perf_counter() - start, 2)}
         lams = {f"lam_{name}": term.lam for name, term in parse_terms(net.xil_).items()}
         chosen = {"chosen": str(search.chosen)} if search else {}
+        progress("scoring", 0)
+        held_out = proof_rows(train, test, net.spread)
+        evidence = held_out.evidence(net, self.spec.evaluate.rows)
+        scores = self._scores(net, train, test, evidence) | self._wr_scores(net, held_out.rows, progress)
         record = {
-            "scores": self._scores(net, train, test, progress) | lams | chosen | seconds,
+            "scores": scores | lams | chosen | seconds,
             "search": search.candidates if search else [],
+            "spread": [*map(str, net.spread_.values())],
+            "doubt": held_out.doubt,
             "settings": self.spec.settings(run).model_dump(exclude_defaults=True),
             **{"seed": seed, "threads": torch.get_num_threads(), "versions": _versions() | _gpu_of(net)},
         }
@@ -128,8 +138,13 @@ class Experiment:
         except TypeError as error:
             model, record["model"] = None, f"It was not saved. {error}"
             warnings.warn(f"The model of {run} is not saved. {error}", stacklevel=2)
-        picture = _picture(net, test, build_explainers(self.spec))
-        return as_files(record | {"seconds": time.perf_counter() - started}, model, picture)
+        picture = _picture(net, held_out.rows, build_explainers(self.spec))
+        return as_files(
+            record | {"seconds": time.perf_counter() - started},
+            model,
+            picture,
+            evidence if len(train.marked) + len(test.marked) else None,
+        )
 
     def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILClassifier, _Searched | None]:
         net, search = self._net(run, seed, train), self.spec.runs[run].search
@@ -150,28 +165,27 @@ class Experiment:
         net.callbacks, net.module_options_, net.preprocessing_ = callbacks, options, preprocessing_of(train)
         return net, searched
 
-    def _scores(self, net: XILClassifier, train: Split, test: Split, progress: Progress) -> dict[str, float]:
-        progress("scoring", 0)
-        scores = {
+    def _scores(self, net: XILClassifier, train: Split, test: Split, evidence: Evidence) -> dict[str, float]:
+        measures = measures_of(evidence)
+        return {
             "train_accuracy": net.score(train.X, train.y),
-            "test_accuracy": net.score(test.X, test.y),
+            "test_accuracy": measures["accuracy"].value,
             **{f"test_{name}": as_scorer(name)(net, test.X, test.y) for name in self.spec.evaluate.metrics},
+            **{name: measures[name].value for name in ("counterfactual_accuracy", "reliance") if name in measures},
         }
-        rows = test.sample(self.spec.evaluate.rows)
-        if not (n_marked := len(rows.marked)):
-            if len((rows := train.sample(self.spec.evaluate.rows)).marked):
-                scores["train_reliance"] = reliance_score(net, rows.X, rows.masks)
-            return scores
-        scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)
-        scores["reliance"] = reliance_score(net, rows.X, rows.masks)
+
+    def _wr_scores(self, net: XILClassifier, test: Split, progress: Progress) -> dict[str, float]:
+        if not len(test.marked):
+            return {}
+        rows, scores = test.sample(self.spec.evaluate.rows), {}
         explainers = build_explainers(self.spec)
         blanks = {}
         for name, explainer in explainers.items():
             progress(f"scoring {name}", 0.2 / (len(explainers) + 1))
-            with examining(net, rows.X, masks=rows.masks) as subject:
-                result = wrong_reason_of(subject, explainer, marked := annotated_rows(subject))
+            with examining(net, rows.with_masks) as subject:
+                result = wrong_reason_of(subject, explainer, marked := subject.annotated())
                 blanks[f"floor_{name}"] = floor_of(subject, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
-            scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / n_marked
+            scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / len(marked)
         return scores | blanks
 
     def _grid(self, run: str, search: Search) -> dict[str, list[Any]]:

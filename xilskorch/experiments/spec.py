@@ -17,7 +17,7 @@ Section = dict[str, Any]
 PATHS = {
     "data": ("data_home", "images", "labels", "masks", "boxes", "table", "texts", "test"),
     "model": ("weights", "pretrained"),
-    "train": ("tokenizer",),
+    "train": ("tokenizer", "spread"),
 }
 
 

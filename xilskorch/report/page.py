@@ -18,7 +18,7 @@ from ..experiments.spec import Job, Spec
 from ..plot import Page, compare_runs
 from ..writing import write_whole
 from .figures import curves_of_runs, curves_of_search, draw_curve, heat_map
-from .tables import as_html, as_latex, as_markdown, tables_of
+from .tables import as_html, as_latex, as_markdown, tables_of, verdict_lines, without_damaged
 
 _MOST_PICTURES, _MOST_IN_HEAT_MAP = 24, 60
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -34,7 +34,8 @@ h2 { margin-top: 36px; } p, .published { color: #5d6879; } img { max-width: 100%
 </style>"""
 _LEGEND = (
     "Scores are the mean ± standard deviation over seeds. Lower wr and reliance are better. A wr's floor is that of "
-    "the same network with the masked features held at zero, where it cannot use them. A wr near it shows no shortcut."
+    "the same network with the masked features held at zero, where it cannot use them. A wr near it shows no shortcut. "
+    "A damaged model's wr and reliance are left out."
 )
 
 
@@ -42,7 +43,7 @@ def write_report(folder: Path) -> list[str]:
     """Write the page and the tables from the jobs that have finished, and return the files' names."""
     if not (folder / SCORES).is_file():
         raise ValueError(f"{folder} has no {SCORES}. Give the folder that xilskorch run wrote.")
-    scores = pd.read_csv(folder / SCORES, converters={"run": _unquoted})
+    scores = without_damaged(pd.read_csv(folder / SCORES, converters={"run": _unquoted}))
     spec = Spec.check(read_spec(folder / SPEC, limited=False))
     jobs = json.loads((folder / INDEX).read_bytes())["jobs"] if (folder / INDEX).exists() else []
     keys = {
@@ -60,6 +61,8 @@ def write_report(folder: Path) -> list[str]:
     sections = {
         "Jobs without a result": _listed(missing),
         **{name: as_html(table) for name, table in tables.items()},
+        "Verdicts and costs": _listed(verdict_lines(scores)),
+        "Spread marks": _listed(f"{job}: {text}" for job, own in records.items() for text in own.get("spread", ())),
         "Notes": _listed(spec.notes),
         "wr by run and explainer, in per cent": _image(heat_map(wr), "wr")
         if wr.columns.str.startswith("wr_").any()

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from html import escape
 
+import numpy as np
 import pandas as pd
 from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ..experiments.spec import Spec
+from ..experiments.spec import Job, Spec
 
-_MOST_IN_TERMINAL = 60
+_MOST_IN_TERMINAL, _MOST_SUMMARIES = 60, 8
 _PUBLISHED = " (published)"
 _LATEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -31,7 +32,25 @@ _LATEX = {
 
 
 def measures_of(scores: pd.DataFrame) -> list[str]:
-    return [*scores.filter(regex="^(?!lam_|blank_|floor_|chosen$|run$|seed$)")]
+    return [*scores.filter(regex="^(?!lam_|blank_|floor_|chosen$|run$|seed$|verdict$|summary$)")]
+
+
+def without_damaged(scores: pd.DataFrame) -> pd.DataFrame:
+    """A model that no longer does its task relies on nothing. Its wr and reliance must not pass for good ones."""
+    if "verdict" not in scores:
+        return scores
+    scores = scores.copy()
+    scores.loc[scores.verdict == "damaged", scores.filter(regex="^(wr_|floor_|reliance$)").columns] = np.nan
+    return scores
+
+
+def verdict_lines(scores: pd.DataFrame) -> list[str]:
+    if "summary" not in scores:
+        return []
+    judged = scores.dropna(subset="summary")
+    return [
+        f"{Job(run, seed)}: {text}" for run, seed, text in zip(judged.run, judged.seed, judged.summary, strict=True)
+    ]
 
 
 def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:
@@ -50,7 +69,15 @@ def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, M
     titles = [
         name.replace("_", " ") + " %" * (name != "fit_seconds") + " (floor)" * (name in has_floor) for name in measures
     ]
-    return pd.DataFrame.from_dict(rows, "index", columns=["seeds", *titles])
+    table = pd.DataFrame.from_dict(rows, "index", columns=["seeds", *titles])
+    if "verdict" in scores:
+        table["verdict"] = scores.groupby("run").verdict.agg(_verdicts).reindex(table.index, fill_value="")
+    return table
+
+
+def _verdicts(of_seeds: pd.Series) -> str:
+    counts = of_seeds.value_counts()
+    return counts.index[0] if len(counts) == 1 else ", ".join(f"{count} {word}" for word, count in counts.items())
 
 
 def tables_of(scores: pd.DataFrame, spec: Spec) -> dict[str, pd.DataFrame]:
@@ -70,7 +97,7 @@ def tables_of(scores: pd.DataFrame, spec: Spec) -> dict[str, pd.DataFrame]:
 
 def for_terminal(scores: pd.DataFrame, width: int) -> Group:
     """The first runs, as columns while they are few. The columns that do not fit go on in another table."""
-    shown = scores[scores.run.isin(scores.run.unique()[:_MOST_IN_TERMINAL])]
+    shown = without_damaged(scores[scores.run.isin(scores.run.unique()[:_MOST_IN_TERMINAL])])
     cells = summary(shown.filter(regex="^(?!floor_)"), measures_of(scores), {}).drop(columns="seeds")
     cells = cells.T if len(cells) <= 4 else cells
     parts: list[list[str]] = []
@@ -81,7 +108,8 @@ def for_terminal(scores: pd.DataFrame, width: int) -> Group:
             room = width - cells.index.str.len().max() - 4
         parts[-1].append(name)
         room -= needed
-    return Group(*(_as_rich(cells[part]) for part in parts))
+    firsts = shown.drop_duplicates("run")[:_MOST_SUMMARIES]
+    return Group(*(_as_rich(cells[part]) for part in parts), *map(Text, verdict_lines(firsts)))
 
 
 def _width(column: pd.Series) -> int:

@@ -7,7 +7,7 @@ from networks import mlp, quiet, weights
 from skorch.callbacks import Callback
 from torch import nn
 
-from xilskorch import pacing
+from xilskorch import learning_rate, pacing
 from xilskorch.callbacks import OneCycle
 from xilskorch.learning_rate import structure
 from xilskorch.models import ConvNet
@@ -41,10 +41,13 @@ def test_the_rate_drops_only_where_a_step_would_damage_learned_weights(table):
     assert [group["lr"] for group in net.optimizer_.param_groups] == [1e-3, net.lr_]
 
 
-def test_a_large_trained_module_never_gets_the_rate_for_training_from_scratch(table):
-    module = nn.Sequential(nn.Linear(5, 1000), nn.Linear(1000, 1000), nn.Linear(1000, 2))
-    module[1].weight.data += torch.randn(1000, 1) @ torch.randn(1, 1000)
-    assert quiet(module, max_epochs=0).fit(*table[:2]).lr_ == 3e-4
+@pytest.mark.parametrize(("depth", "width", "expected"), [(12, 300, 3e-4), (1, 1100, 1e-3)])
+def test_a_deep_trained_module_never_gets_the_rate_for_training_from_scratch(depth, width, expected, table):
+    layers = [nn.Linear(width, width) for _ in range(depth)]
+    for layer in layers:
+        layer.weight.data = 3 * torch.eye(width) + 0.06 * torch.randn(width, 1) @ torch.randn(1, width)
+    module = nn.Sequential(nn.Linear(5, width), *layers, nn.Linear(width, 2))
+    assert quiet(module, max_epochs=0).fit(*table[:2]).lr_ == expected
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,7 @@ def test_random_weights_have_no_structure(init):
 def test_a_pretrained_modules_rate_rises_and_falls_with_a_peak_that_suits_the_fit(table):
     fine_tuned = quiet(delicate(), lr=1e-4, max_epochs=30, batch_size=24).fit(*table[:2]).module_
     shape = np.array([0.5, 1, *np.arange(18, 0, -1) / 18])
-    for module, data, peak in ((delicate(), table[:2], 1), (fine_tuned, table, 2), (fine_tuned, table[:2], 1 / 3)):
+    for module, data, peak in ((delicate(), table[:2], 1), (fine_tuned, table, 2.5), (fine_tuned, table[:2], 1 / 3)):
         net, rates = rates_of(module, *data)
         assert net.lr_ < 1e-3
         np.testing.assert_allclose(rates, peak * net.lr_ * shape)
@@ -87,3 +90,17 @@ def test_a_revision_that_cannot_do_without_the_background_is_half_taken_back(bac
     whole = quiet(start).fit(X, y, masks).module_
     start, revised, whole = (weights(module[1][1]) for module in (start, revised, whole))
     torch.testing.assert_close(revised - start, kept * (whole - start), atol=1e-8, rtol=1e-3)
+
+
+def test_the_backgrounds_of_a_large_fine_tuned_module_get_counterexamples_alone(images, monkeypatch):
+    X, y, masks, _ = images
+    monkeypatch.setattr(learning_rate, "_DEEP", 5)
+    monkeypatch.setattr(learning_rate, "_LARGE", 10_000)
+    pretrained = nn.Sequential(nn.Flatten(), delicate(n_in=200))
+    fine_tuned = quiet(pretrained, lr=1e-4, max_epochs=80).fit(X, y % 2).module_
+
+    def terms(module, masks):
+        return [name for name, _ in quiet(module, max_epochs=0).fit(X, y % 2, masks).xil_]
+
+    assert terms(fine_tuned, masks) == ["ce"]
+    assert terms(pretrained, masks) == terms(fine_tuned, masks & np.eye(10, dtype=bool)) == ["consistency", "ce"]

@@ -20,7 +20,7 @@ _TRIAL_ROWS = 32
 _TASK_DONE = 0.7
 _STRUCTURE = 1.15
 _KEPT, _KEPT_WITH_BATCH_NORM = 0.7, 0.55  # modules with batch norm recover from more
-_LARGE = 10**6  # parameters. One step tells too little of what 1e-3 does to such a module in the long run
+_LARGE, _DEEP = 10**6, 10  # parameters, and weight matrices
 
 
 def safe_rate(network: Network, batch: Batch) -> float:
@@ -28,8 +28,8 @@ def safe_rate(network: Network, batch: Batch) -> float:
     if len(batch) < 4 or not is_trained(network.eager):
         return RATES[0]
     least_kept = _KEPT_WITH_BATCH_NORM if has_batch_norm(network.eager) else _KEPT
-    is_large = sum(parameter.numel() for parameter in network.eager.parameters() if parameter.requires_grad) >= _LARGE
-    highest = RATES[1] if is_large else RATES[0]
+    # One step tells too little of what 1e-3 does to a deep module in the long run.
+    highest = RATES[1] if _is_large_and_deep(network.eager) else RATES[0]
     trials = features_kept(network, batch)
     return next((rate for rate, kept in trials if rate <= highest and kept >= least_kept), RATES[-1])
 
@@ -56,6 +56,15 @@ def trial_batch(rows: Rows) -> Batch:
 
 def has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, _BatchNorm) for layer in module.modules())
+
+
+def is_fine_tuned(network: Network, rows: Rows) -> bool:
+    return _is_large_and_deep(network.eager) and is_trained(network.eager) and does_task(network, rows)
+
+
+def _is_large_and_deep(module: nn.Module) -> bool:
+    matrices = [weight for weight in module.parameters() if weight.ndim > 1 and weight.requires_grad]
+    return len(matrices) >= _DEEP and sum(matrix.numel() for matrix in matrices) >= _LARGE
 
 
 def is_trained(module: nn.Module) -> bool:

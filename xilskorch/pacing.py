@@ -14,7 +14,7 @@ from .refill import masks_of
 from .rows import Rows, chunks
 
 _WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and a number of them
-_SETTLED = 0.05  # a revision that ends with no more reliance is kept whole
+_SETTLED = 0.09  # a revision that ends with no more reliance is kept whole
 _MOST_GIVEN_UP = 0.1  # so is one whose midpoint has this much more
 _TRIAL_ROWS, _ROWS_PER_PASS = 256, 32
 
@@ -25,7 +25,7 @@ def peak_for(module: nn.Module, has_terms: bool, does_task: bool) -> float:
     Without terms, a module that already does its task has little to gain and much to lose.
     """
     if has_terms:
-        return 2.0 if has_batch_norm(module) else 1.0
+        return 2.5 if has_batch_norm(module) else 1.0
     return 1 / 3 if does_task else 1.0
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..augment import Augment, as_steps, augmented
 from ..devices import sent
-from ..learning_rate import is_trained
+from ..learning_rate import is_fine_tuned, is_trained
 from ..probe import Conditions, Needs, Network, Probe, evaluating
 from ..rows import Batch, Rows
 from .calibration import Calibration, Restraint, gradient_norm
@@ -46,7 +46,7 @@ class Objective:
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
-        self.terms = _terms_in_effect(xil, self.drawing)
+        self.terms = _terms_in_effect(xil, self.drawing, self.network)
         self.size = self.drawing.rows_for([method for method, _ in self.terms.values()])
         calibrated = [name for name, term in self.terms.items() if term.lam is None]
         trained = bool(calibrated) and is_trained(self.network.eager)
@@ -138,11 +138,13 @@ def _masks(batch: Batch, kind: str | None) -> Any:
     return getattr(batch, kind) if kind else torch.ones_like(batch.x)
 
 
-def _terms_in_effect(xil: Any, drawing: Drawing) -> dict[str, Term]:
+def _terms_in_effect(xil: Any, drawing: Drawing, network: Network) -> dict[str, Term]:
     """The terms with a number as λ, or None where it is calibrated."""
     present = drawing.annotated
     if is_auto(xil) and "masks" not in present:
         xil = []
+    elif is_auto(xil) and drawing.donors.marks_backgrounds and is_fine_tuned(network, drawing.donors.rows):
+        xil = ["ce"]  # consistency would also pull the answers on real photos towards those on crude composites
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
         if method.feedback not in present:

@@ -10,6 +10,7 @@ from stickers import first, humming_series, overlap, pooling_cnn, striped_images
 from torch.utils.data import TensorDataset
 
 from xilskorch import FeedbackLoop, Method, WithMasks, XILClassifier, compare, spread_masks
+from xilskorch.rows import Rows
 
 X, y, MASKS = striped_images()
 TEN = first(10, MASKS)
@@ -159,3 +160,11 @@ def test_a_pretrained_model_supplies_the_features_and_its_name_is_not_saved(tmp_
 def test_what_cannot_be_spread_is_refused(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         spread_masks(*arguments, **options)
+
+
+def test_large_photos_are_read_a_few_at_a_time(monkeypatch):
+    sizes, read = [], Rows.batch
+    monkeypatch.setattr(Rows, "batch", lambda rows, positions: sizes.append(len(positions)) or read(rows, positions))
+    large, masks = (own[:60].repeat(8, axis=2).repeat(8, axis=3) for own in (X, MASKS))
+    assert overlap(spread_masks(large, first(10, masks)), masks) > 0.8
+    assert max(sizes) == 16

@@ -88,18 +88,8 @@ __all__ = [
     "wrong_reason",
 ]
 _HOMES = (
-    *(
-        "carrier",
-        "marks",
-        "columns",
-        "probe",
-        "spreading",
-        "explainers",
-        "proof",
-        "methods",
-        "inspection",
-        "classifier",
-    ),
+    *("carrier", "marks", "columns", "probe", "spreading", "explainers"),
+    *("proof", "methods", "inspection", "classifier"),  # in this order, since `methods` has a module called compare
     *("metrics", "scorers", "auditing", "faithful", "interaction", "checks", "experiments.data"),
 )
 

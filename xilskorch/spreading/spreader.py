@@ -21,6 +21,7 @@ from .planes import Planes
 from .pretrained import PretrainedFinder
 
 _MOST_MARKED, _MOST_BLANK, _MOST_UNMARKED = 64, 32, 128  # rows to learn from
+_TYPICAL_ROWS = 16  # these many marks tell the channel axis and the size of the thing
 _VALUES_PER_PASS = 2**17
 _HELD_OUT_SHARE = 0.3
 _LEAST_SCORE = 0.2
@@ -76,14 +77,14 @@ class Spreader:
         given = rows.feedback.get(kind)
         self.shared = torch.from_numpy(given.shared) if isinstance(given, SparseMasks) else torch.tensor(False)
         unmarked = np.setdiff1d(np.arange(len(rows)), [*marked, *blank])
-        seen = [*rng.permutation(marked)[:_MOST_MARKED], *rng.permutation(blank)[:_MOST_BLANK]]
-        batch = rows.batch([*seen, *rng.permutation(unmarked)[:_MOST_UNMARKED]])
-        x, masks = batch.x[: len(seen)], getattr(batch, kind)[: len(seen)].bool() & ~self.shared
-        self.planes = Planes.of(x, masks, reduce=how == "auto")
-        sample = self.planes.values(batch.x)
-        examples = Examples(sample[: len(seen)], self.planes.marks(masks, x))
+        marked_in_use = rng.permutation(marked)[:_MOST_MARKED]
+        seen = np.concatenate([marked_in_use, rng.permutation(blank)[:_MOST_BLANK]])
+        self.planes = Planes.of(*self._read(rows, marked_in_use[:_TYPICAL_ROWS]), reduce=how == "auto")
+        examples = self._examples(rows, seen)
+        others = rng.permutation(unmarked)[:_MOST_UNMARKED]
+        other_planes = self._examples(rows, others).planes if len(others) else examples.planes[:0]
         self.place = by_place(examples.marks[examples.is_marked])
-        self.outliner, scores = _remembered(examples, sample[len(seen) :], how)
+        self.outliner, scores = _remembered(examples, other_planes, how)
         self.report = Spread("place" if self.outliner is None else "appearance", len(marked), *scores)
 
     def suggest(self, x: Tensor) -> Tensor:
@@ -107,7 +108,7 @@ class Spreader:
             own, masks = torch.broadcast_tensors(own, masks)
             return [(own if seen else masks)[row].numpy() for row, seen in enumerate(is_seen[positions])]
 
-        parts = chunks(np.arange(len(rows)), max(_VALUES_PER_PASS // math.prod(rows.shape[1:]), 16))
+        parts = chunks(np.arange(len(rows)), _rows_per_pass(rows))
         pairs = (pair for part in parts for pair in zip(rows.index[part], masks_of(part), strict=True))
         return SparseMasks(pairs, (len(rows.source), *masks_of(np.arange(1))[0].shape))
 
@@ -117,6 +118,18 @@ class Spreader:
             return rows.with_derived(self.kind, self._completed, masks.marked)
         return rows.with_masks(self.kind, masks)
 
+    def _read(self, rows: Rows, positions: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Some rows, and the marks that they have beyond any that all rows share."""
+        batch = rows.batch(positions)
+        masks = getattr(batch, self.kind)
+        return batch.x, torch.zeros_like(batch.x, dtype=torch.bool) if masks is None else masks.bool() & ~self.shared
+
+    def _examples(self, rows: Rows, positions: np.ndarray) -> Examples:
+        """Large photos are read and reduced a few at a time."""
+        batches = (self._read(rows, part) for part in chunks(positions, _rows_per_pass(rows)))
+        parts = [(self.planes.values(x), self.planes.marks(masks, x)) for x, masks in batches]
+        return Examples(*map(torch.cat, zip(*parts, strict=True)))
+
     def _completed(self, batch: Batch) -> Tensor:
         """A batch's masks, with suggestions for the rows that have none."""
         own, masks = getattr(batch, self.kind), self.suggest(batch.x)
@@ -124,6 +137,10 @@ class Spreader:
             return masks
         has_own = own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
         return torch.where(has_own, own, masks)
+
+
+def _rows_per_pass(rows: Rows) -> int:
+    return max(_VALUES_PER_PASS // math.prod(rows.shape[1:]), 16)
 
 
 _memory: dict[Any, tuple[Outliner | None, tuple[float, ...]]] = {}

@@ -79,22 +79,32 @@ def revise(page):
     return {name: [float(part.strip(" %")) for part in text.split("→")] for name, text in texts.items()}
 
 
-def test_ten_painted_masks_remove_a_stamps_shortcut(tmp_path, visit, monkeypatch):
+def test_painting_one_of_a_stamps_two_corners_removes_its_shortcut(tmp_path, visit, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
     runpy.run_path(str(Path(__file__).parent.parent / "examples/surface_photos.py"))
     train, test = load_data(spec := tmp_path / "surfaces.yaml")
     with Server(spec) as server:
         page = visit(server)
-        for number in range(10):
+
+        def stamp_is_left():
             bottom = train.X[train.names.tolist().index(page.inner_text("#name"))][:, -8:]
-            left = 0.03 if bottom[..., :24].std(0).sum() > bottom[..., 24:].std(0).sum() else 0.56
+            return bottom[..., :24].std(0).sum() > bottom[..., 24:].std(0).sum()
+
+        for number in range(8):
+            while not stamp_is_left():
+                next_row(page)
             page.keyboard.press("br"[number % 2])
-            paint(page, *([(left, 0.83), (left + 0.41, 0.98)] if number % 2 else [(left, 0.91), (left + 0.41, 0.91)]))
+            paint(page, *([(0.03, 0.83), (0.44, 0.98)] if number % 2 else [(0.03, 0.91), (0.44, 0.91)]))
             next_row(page)
-        expect(page.locator("#model")).to_contain_text("10 rows marked")
+        expect(page.locator("#spread-note")).to_contain_text("8 rows were spread by appearance")
+        expect(page.locator("#model")).to_contain_text("8 rows marked")
+        while stamp_is_left():
+            next_row(page)
+        expect(page.locator("#adopt")).to_be_enabled()
         scores = revise(page)
         assert scores["accuracy"][0] < 75 < 90 < scores["accuracy"][1]
         assert scores["reliance"][0] > 20 > 10 > scores["reliance"][1]
+        expect(page.locator("#verdict")).to_contain_text("The shortcut is gone")
         net = XILClassifier.load(tmp_path / page.inner_text("#path"))
         assert 100 * net.score(test.X, test.y) == pytest.approx(scores["accuracy"][1], abs=0.06)
         page.click("#roll-back")
@@ -104,6 +114,10 @@ def test_ten_painted_masks_remove_a_stamps_shortcut(tmp_path, visit, monkeypatch
             train = load_data(spec)[0]
             return np.argwhere(train.masks[train.names.tolist().index(page.inner_text("#name"))][0]).tolist()
 
+        expect(page.locator("#adopt")).to_be_enabled()
+        press(page, "s")
+        assert (np.min(own(), axis=0) >= [36, 24]).all()
+        press(page, "c")
         paint(page, (0.01, 0.26), (0.05, 0.26))
         assert own() == [[12, 0], [12, 1], [12, 2]]
         page.keyboard.press("e")
@@ -151,7 +165,7 @@ def test_clicked_words_in_two_tabs(tmp_path, visit):
         saved(page)
         assert marked("reward_masks") == []
         revise(page)
-        assert "marked test rows" in page.inner_text("#scores")
+        assert "test rows" in page.inner_text("#scores")
         assert page.locator("img").count() == 0
 
 

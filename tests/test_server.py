@@ -11,12 +11,14 @@ import pytest
 from fastapi.testclient import TestClient
 from folders import patients, photos, save, write_spec
 from serving import Server, settled
+from stickers import striped_images
 from typer.testing import CliRunner
 
 from xilskorch import XILClassifier, load_data
 from xilskorch.annotate import Workshop, application, listen
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
+from xilskorch.interaction.forms import runs
 
 STORED = Path(__file__).parent / "stored"
 
@@ -166,3 +168,18 @@ def test_revisions_of_format_1_open(tmp_path):
         model = settled(api)["model"]
         assert (model["number"], model["parent"], model["annotations"]) == (1, 0, 1)
         assert api.get("rows/0/explanation?explainer=saliency&model=0").json()["prediction"].isdigit()
+
+
+def test_spread_marks_are_suggested_and_a_row_without_the_thing_gets_none(tmp_path):
+    X, y, masks = striped_images(60)
+    for number, (x, label) in enumerate(zip(X, y, strict=True)):
+        save(np.uint8(255 * x.clip(0, 1)).transpose(1, 2, 0), tmp_path / f"photos/{label}/{number}.png")
+    with opened(write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 1})) as (api, workshop):
+        true = [masks[int(Path(name).stem)] for name in workshop.train.names]
+        assert api.get("rows/20/spread").json() == {"masks": [], "reward_masks": [], "note": ""}
+        for row in range(0, 40, 5):
+            api.post(f"rows/{row}/marks", json=[{"masks": runs(true[row])}]).raise_for_status()
+        found = api.get("rows/21/spread").json()
+        assert (found["masks"], "by appearance" in found["note"]) == ([*map(list, runs(true[21]))], True)
+        api.post("rows/21/marks", json=[{}]).raise_for_status()
+        assert (api.get("rows/21/spread").json()["masks"], len(settled(api)["marked"])) == ([], 8)

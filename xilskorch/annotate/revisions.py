@@ -20,6 +20,8 @@ class Revision(BaseModel):
     measured_on: str = ""
     before: dict[str, float] = {}
     after: dict[str, float] = {}
+    verdict: str = "unproven"
+    summary: str = "Unproven: no verdict was recorded for this model."
 
 
 class Index(BaseModel):

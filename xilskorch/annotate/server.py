@@ -58,6 +58,10 @@ def application(workshop: Workshop, token: str) -> FastAPI:
     def explanation(row: Row, explainer: str, model: Annotated[int | None, Query(ge=0)] = None) -> dict[str, Any]:
         return workshop.explain(row, explainer, model)
 
+    @app.get("/api/rows/{row}/spread")
+    def spread(row: Row) -> dict[str, Any]:
+        return workshop.suggest(row)
+
     @app.get("/api/rows/{row}/marks")
     def marks(row: Row) -> dict[str, Any]:
         return desk.marks(row)

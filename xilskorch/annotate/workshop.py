@@ -17,22 +17,24 @@ from ..classifier import XILClassifier
 from ..experiments.build import at, build_explainers, build_net, importing_from
 from ..experiments.data import Data, marked, preprocessing_of, warn_of_strays
 from ..experiments.files import SpecError
+from ..experiments.proving import proof_rows
 from ..experiments.spec import Run, Spec
 from ..feedback import is_text
 from ..inspection import by_name, examining, suited
 from ..interaction import STRATEGIES, FeedbackLoop, Marking
-from ..metrics import counterfactual_score, reliance_score
 from ..names import look_up
 from ..plot.figures import strength
+from ..proof import comparison
 from ..split import Split
 from ..storage import saved_preprocessing
 from .desk import Desk
 from .revisions import Revision, Revisions
+from .suggestions import Suggestions
 from .worker import Length, Worker
 
 _RUN = "annotate"
 _OFFERED = "input_x_gradient", "saliency", "grad_cam", "integrated_gradients", "attention_rollout", "occlusion", "lime"
-_FEWEST_TEST_MARKS = 5
+_SHOWN = "accuracy", "reliance", "counterfactual_accuracy"
 
 
 class Busy(Exception):
@@ -60,15 +62,13 @@ class Workshop:
             with at("model"):
                 self.untrained = self._finished(clone(self.fresh).fit(self.train.X, self.train.y, xil=[], epochs=0))
             self.explainers = self._explainers()
-        marking, self.test_marking = (
-            Marking(self.data.feedback, part.X, part.names) for part in (self.train, self.test)
-        )
         self.loop = FeedbackLoop(
             self.untrained, self.train.with_masks, self.train.y, feedback=self.data.feedback, random_state=self.seed
         )
-        marking.keys = self.loop.marking.keys  # so that the rows are hashed once
-        warn_of_strays(self.data.feedback, [marking, self.test_marking])
-        self.desk = Desk(self.train, marking)
+        self.loop.marking.names = self.train.names
+        self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
+        warn_of_strays(self.data.feedback, [self.loop.marking, self.test_marking])
+        self.desk, self.suggestions = Desk(self.train, self.loop.marking), Suggestions(self.loop)
         self.models: dict[int, XILClassifier] = {}
         self.job: str | None = None
         self.progress, self.stopping, self.error = 0.0, False, ""
@@ -111,6 +111,11 @@ class Workshop:
             }
 
         return self.worker.submit(work, Length.EXPLANATION).result()
+
+    def suggest(self, row: int) -> dict[str, Any]:
+        if self.desk.view.kind != "images":
+            raise ValueError("Marks spread on images only.")
+        return self.worker.submit(lambda: self.suggestions.for_row(row), Length.SPREADING).result()
 
     def begin(self) -> None:
         if not self.revisions.index.revisions:
@@ -215,39 +220,27 @@ class Workshop:
         if not _stamp(self.spec.model.get("weights")):
             net = clone(self.fresh).set_params(callbacks=self._callbacks(self.fresh.max_epochs))
             net.fit(self.train.X, self.train.y, xil=[])
-        self.revisions.add(self._finished(net), Revision(after={"accuracy": self._accuracy(net)}))
+        self.revisions.add(self._finished(net), Revision(after={"accuracy": net.score(self.test.X, self.test.y)}))
 
     def _revise(self, epochs: int) -> None:
         parent, annotations = self.revisions.index.current, len(self.data.feedback)
         self.loop.net = before = self._model()
-        rows, measured_on = self._measured_rows()
+        train, test = marked(self.train, self.desk.marking), marked(self.test, self.test_marking)
         after = self.loop.revise(max_epochs=epochs, callbacks=self._callbacks(epochs)).net
         self.loop.earlier.clear()
         self.job = "Scoring"
-        scores = [self._scores(net, rows) for net in (before, after)]
+        held_out = proof_rows(train, test, after.spread)
+        evidence = [held_out.evidence(net, self.spec.evaluate.rows) for net in (before, after)]
+        table = comparison(*evidence, doubt=held_out.doubt)
         revision = Revision(
-            parent=parent, annotations=annotations, measured_on=measured_on, before=scores[0], after=scores[1]
+            parent=parent,
+            annotations=annotations,
+            measured_on=f"{evidence[1].is_tested.sum()} test rows",
+            **table.filter(_SHOWN, axis=0)[["before", "after"]].to_dict(),
+            **table.attrs,
         )
         self.revisions.add(self._finished(after), revision)
         self.loop.net = self._model()  # without the optimizer's state
-
-    def _measured_rows(self) -> tuple[Split, str]:
-        """Test rows if enough have marks, since a revision has seen the marked training rows."""
-        test, train = marked(self.test, self.test_marking), marked(self.train, self.desk.marking)
-        rows, name = (test, "test") if len(test.marked) >= _FEWEST_TEST_MARKS else (train, "training")
-        rows = rows.sample(self.spec.evaluate.rows)
-        return rows, f"{len(rows.marked)} marked {name} row{'s' * (len(rows.marked) != 1)}"
-
-    def _scores(self, net: XILClassifier, rows: Split) -> dict[str, float]:
-        scores = {"accuracy": self._accuracy(net)}
-        if len(rows.marked):
-            scores["reliance"] = reliance_score(net, rows.X, rows.masks)
-            scores["counterfactual_accuracy"] = counterfactual_score(net, rows.X, rows.y, rows.masks)
-        return scores
-
-    def _accuracy(self, net: XILClassifier) -> float:
-        self.worker.catch_up()
-        return float(net.score(self.test.X, self.test.y))
 
 
 def _stamp(weights: Any) -> list[int] | None:

@@ -6,14 +6,19 @@ const count = (n, thing) => `${n} ${thing}${n === 1 ? "" : "s"}`;
 const AHEAD = 4, STOCK = 12; // rows that are explained, and chosen, before they are asked for
 const STRATEGY_NAMES = { clusters: "Clusters of maps", uncertainty: "Uncertainty", disagreement: "Explainers disagree", random: "Chance", marked: "Already marked" };
 const HINTS = {
-  images: "Paint over what gives the class away but should not, such as a stamp or a ruler. Rough marks will do. Cover each place where it turns up.",
+  images: "Paint over what gives the class away but should not, such as a stamp or a ruler. Rough marks will do. They spread to the other photos, where they show faintly.",
   texts: "Click a word, or drag across several. Click it again to unmark it.",
   table: "Tick the columns that the model must not rely on, and those that carry the same information.",
 };
 const MEASURES = {
   accuracy: ["Test accuracy", 1, () => "It falls if the shortcut helps on the test rows too."],
   reliance: ["Reliance on the marks", -1, (rows) => `Answers that change when the marked part is swapped, on ${rows}.`],
-  counterfactual_accuracy: ["Counterfactual accuracy", 1, () => "Accuracy with the marked part swapped."],
+  counterfactual_accuracy: ["Counterfactual accuracy", 1, () => "Accuracy with the marked part swapped. As in reliance, the classes weigh equally."],
+};
+const ADVICE = {
+  reduced: "Revise again, with more epochs or more marked rows.",
+  remains: "Check the spread marks, mark more rows, and revise again.",
+  damaged: "Roll back. Marks that cover what the model needs can cause this.",
 };
 
 let state = {}, queue = [], place = -1, current = null, turn = 0, selecting = null, timer;
@@ -52,6 +57,7 @@ const outbox = new Outbox(
     if (current?.row.number !== row || outbox.waiting.length || editor.before) return;
     current.marks = new Marks(current.row.size, stored); // with whatever another tab has added
     drawMarks();
+    suggest().catch(complain);
   },
 );
 
@@ -59,17 +65,26 @@ const editor = {
   pen: 1,
   shape: "brush",
   before: null, // the row's marks at the start of a stroke
+  base: null, // what the stroke is drawn on
   get size() { return Number($("size").value); },
   own: (unit) => current.marks.own[unit],
   draft(change) {
-    this.before ??= current.marks.own.slice();
-    change(current.marks.own, this.before);
+    if (!this.before) {
+      this.before = current.marks.own.slice();
+      // The eraser corrects the spread marks, and what it leaves is the person's. A pen starts afresh.
+      this.base = this.pen === 0 && !current.marks.hasOwn ? current.marks.spread.slice() : this.before;
+      current.marks.own.set(this.base);
+      current.marks.spread.fill(0);
+    }
+    change(current.marks.own, this.base);
     current.view.showMarks(current.marks);
   },
   commit() {
     const before = this.before;
     this.before = null;
-    if (before) change([[before, current.marks.own, false]]);
+    if (!before) return;
+    if (this.base !== before && this.base.some(Boolean) && !current.marks.hasOwn) leaveUnmarked();
+    else change([[before, current.marks.own, false]]);
   },
 };
 
@@ -104,6 +119,29 @@ async function travel(from, to, direction) {
   send(to.at(-1)[direction]);
 }
 
+// An edit that changes nothing records that the row was seen, and has nothing to mark.
+function leaveUnmarked() {
+  current.marks.spread.fill(0);
+  send([{ for_all: false }]);
+}
+
+async function suggest() {
+  const own = current;
+  if (state.kind !== "images" || own.marks.hasOwn) return;
+  await outbox.sent;
+  const found = await api(`rows/${own.row.number}/spread`);
+  if (own !== current || own.marks.hasOwn || editor.before) return;
+  own.marks.spread = unpack(found, own.row.size);
+  own.showsNothing = state.marked.length > 0 && !own.marks.spread.some(Boolean);
+  [$("spread").hidden, $("spread-note").textContent] = [!found.note, found.note];
+  drawMarks();
+}
+
+function next() {
+  if (current?.showsNothing && !current.marks.hasOwn) leaveUnmarked();
+  return show(place + 1);
+}
+
 function drawMarks() {
   const { marks, view, row } = current, nothing = new Uint8Array(row.size);
   const chip = (text, value, onclick) => h("button", { className: MARK_CLASSES[value], title: "Unmark in all rows", onclick }, text);
@@ -115,7 +153,14 @@ function drawMarks() {
   view.showMarks(marks);
   $("chips").replaceChildren(...chips);
   $("shared").hidden = !chips.length;
-  $("clear").disabled = $("share").disabled = !marks.own.some(Boolean);
+  $("clear").disabled = $("share").disabled = !marks.hasOwn;
+  $("adopt").disabled = $("reject").disabled = !marks.spread.some(Boolean);
+  $("adopt").onclick = () => {
+    const spread = marks.spread;
+    marks.spread = new Uint8Array(row.size);
+    change([[marks.own, spread, false]]);
+  };
+  $("reject").onclick = leaveUnmarked;
   $("clear").onclick = () => change([[marks.own, nothing, false]]);
   $("share").onclick = () => change([[marks.shared, marks.shared.map((value, unit) => marks.own[unit] || value), true], [marks.own, nothing, false]]);
   [$("undo").disabled, $("redo").disabled] = [!done.length, !undone.length];
@@ -187,9 +232,10 @@ async function show(index) {
   [$("waiting").hidden, $("row").hidden] = [true, false];
   drawMarks();
   drawQueue();
+  suggest().catch(complain);
   await explain();
   if (own !== turn) return;
-  for (const next of queue.slice(index + 1, index + 1 + AHEAD)) explanation(next).catch(() => {});
+  for (const coming of queue.slice(index + 1, index + 1 + AHEAD)) explanation(coming).catch(() => {});
   if (queue.length - index <= STOCK && !selecting) extend();
 }
 
@@ -224,7 +270,7 @@ async function drawResult() {
     const figures = h("p", { className: "change" }, `${percent(before)} → `, h("b", { className }, percent(after)));
     return h("div", { id: name }, h("h3", {}, title), figures, h("p", { className: "note" }, note(model.measured_on)));
   }));
-  $("advice").hidden = !(model.after.reliance > 0.1);
+  [$("verdict").className, $("summary").textContent, $("advice").textContent] = [model.verdict, model.summary, ADVICE[model.verdict] ?? ""];
   const gallery = h("div", { id: "gallery", className: state.kind }, ...["Row", "Before", "After"].map((title) => h("h3", {}, title)));
   $("gallery").replaceWith(gallery);
   const marked = [...queue.filter((row) => state.marked.includes(row)), ...state.marked];
@@ -291,7 +337,7 @@ async function command(path, body = {}) {
 }
 
 const ACTIONS = {
-  next: () => show(place + 1),
+  next,
   previous: () => show(place - 1),
   more: () => selecting ?? extend(),
   undo: () => travel(done, undone, "backward"),
@@ -316,6 +362,7 @@ for (const tool of ["pen", "shape"]) {
 
 const KEYS = {
   arrowright: "#next", n: "#next", arrowleft: "#previous", p: "#previous", z: "#undo", y: "#redo", c: "#clear", a: "#share", v: "#revise",
+  s: "#adopt", 0: "#reject",
   1: "[data-pen='1']", 2: "[data-pen='2']", e: "[data-pen='0']", b: "[data-shape=brush]", r: "[data-shape=box]",
 };
 addEventListener("keydown", (event) => {

@@ -39,10 +39,15 @@ class Marks {
   constructor(size, stored) {
     for (const layer of ["given", "shared", "own"]) this[layer] = unpack(stored[layer], size);
     this.names = stored.names;
+    this.spread = new Uint8Array(size); // what other rows' marks suggest, for a row that has none of its own
+  }
+
+  get hasOwn() {
+    return this.own.some(Boolean);
   }
 
   at(unit) {
-    return this.own[unit] || this.shared[unit] || this.given[unit];
+    return this.own[unit] || this.shared[unit] || this.given[unit] || this.spread[unit];
   }
 
   apply(edits) {

@@ -1,0 +1,49 @@
+"""The marks that a revision would spread to a row, for the page to show."""
+
+from typing import Any
+
+import numpy as np
+
+from ..feedback import KINDS
+from ..interaction import FeedbackLoop
+from ..interaction.forms import runs
+from ..methods import is_auto
+from ..rows import as_rows
+from ..spreading import Spreader, spreader_for
+
+
+class Suggestions:
+    """It learns anew when the marks have changed. Nothing that it suggests is written anywhere."""
+
+    def __init__(self, loop: FeedbackLoop) -> None:
+        self.loop = loop
+        self.spread = loop.net.spread if is_auto(loop.net.feedback_batch_size) else False
+        self.spreaders: dict[str, Spreader] = {}
+        self.entries: dict[str, Any] | None = None  # the feedback that they learned from
+        self.blank: set[int] = set()
+
+    def for_row(self, row: int) -> dict[str, Any]:
+        """Runs of the row's pixels for each kind of mask, and a note on how the marks spread."""
+        self._catch_up()
+        found = {} if row in self.blank else self._found(row)
+        marks = {kind: runs(found[kind]) if kind in found else [] for kind in KINDS}
+        return marks | {"note": " ".join(str(spreader.report) for spreader in self.spreaders.values())}
+
+    def _catch_up(self) -> None:
+        """A row that was left unmarked teaches little if nothing was suggested in it, so that alone is no reason."""
+        entries, blank = self.loop.feedback.entries, {*self.loop.marking.left_unmarked}
+        if entries != self.entries or any(
+            found.any() for row in blank - self.blank for found in self._found(row).values()
+        ):
+            rows = as_rows(self.loop.data)
+            spreaders = {kind: spreader_for(rows, kind, self.spread) for kind in KINDS}
+            self.spreaders = {kind: spreader for kind, spreader in spreaders.items() if spreader is not None}
+        self.entries, self.blank = entries, blank
+
+    def _found(self, row: int) -> dict[str, np.ndarray]:
+        x = as_rows(self.loop.X[row : row + 1]).head().x
+        return {
+            kind: (spreader.suggest(x) & ~spreader.shared)[0].any(0).numpy()
+            for kind, spreader in self.spreaders.items()
+            if spreader.report.by == "appearance"
+        }

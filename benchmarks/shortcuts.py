@@ -5,7 +5,7 @@ from common import arguments, report
 from sklearn.metrics import get_scorer, recall_score
 from tasks import TASKS
 
-from xilskorch import counterfactual_score, reliance_score
+from xilskorch import compare
 
 MODELS = {"plain": ("train", []), "auto": ("train", "auto"), "ceiling": ("fair_train", [])}
 
@@ -15,15 +15,18 @@ for name in options.parts:
     for seed in options.seeds:
         data = task.data(seed)
         valid, judged = data["valid"], data[options.judged_on]
-        for model, (part, xil) in MODELS.items():
-            net = task.net(seed, xil=xil).fit(*data[part])
+        nets = {model: task.net(seed, xil=xil).fit(*data[part]) for model, (part, xil) in MODELS.items()}
+        for model, net in nets.items():
+            proof = compare(nets["plain"], net, *valid)
             scores = {
                 "score": get_scorer(task.scoring)(net, judged.X, judged.y),
                 "worst class": recall_score(judged.y, net.predict(judged.X), average=None).min(),
-                "counterfactual": counterfactual_score(net, *valid, task.scoring),
-                "reliance": reliance_score(net, valid.X, valid.masks),
+                "counterfactual": proof.after["counterfactual_accuracy"],
+                "reliance": proof.after["reliance"],
             }
             records.append({"model": model, "seed": seed, **scores})
+            helped = task.helped_by_the_mark(net, data)
+            print(f"  {model}, seed {seed}: {proof.attrs['verdict']}, and {helped:.1%} hang on the mark", flush=True)
     plain, auto, ceiling = (np.mean([r["score"] for r in records if r["model"] == model]) for model in MODELS)
     print(f"{name}: {task.title}. auto closes {(auto - plain) / (ceiling - plain):.1%} of the gap.")
     report(records, "model")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
@@ -68,15 +69,20 @@ class Task:
             # A small set is marked several times over, so that its score does not hang on one draw.
             "fair_valid": marked(X_valid, y_valid, fair=True, at_least=400),
             "test": marked(*test, fair=True, at_least=400),
+            "helped": marked(*test, fair=False, at_least=400),
         }
         if self.annotated_share < 1:
             parts["train"].masks[rng.random(len(y)) >= self.annotated_share] = False
         return parts
 
+    def helped_by_the_mark(self, net: XILClassifier, data: dict[str, Data]) -> float:
+        """The truth to hold a verdict against: what the test score gains if the mark shows the right label."""
+        helped, fair = (get_scorer(self.scoring)(net, data[part].X, data[part].y) for part in ("helped", "test"))
+        return helped - fair
+
     def net(self, seed: int, **params: Any) -> XILClassifier:
-        return XILClassifier(
-            self.module, random_state=seed, verbose=0, **{"callbacks": [OneCycle()]} | self.params | params
-        )
+        defaults = {"module": self.module, "callbacks": [OneCycle()], "random_state": seed, "verbose": 0}
+        return XILClassifier(**defaults | self.params | params)
 
 
 def _split(X: Array, y: Array, seed: int) -> tuple[Pair, Pair]:
@@ -135,9 +141,9 @@ def spike(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
     return X, masks
 
 
-def series_cnn() -> nn.Module:
+def series_cnn(channels: int = 1) -> nn.Module:
     return nn.Sequential(
-        *(nn.Conv1d(1, 16, 7, padding=3), nn.ReLU(), nn.MaxPool1d(2)),
+        *(nn.Conv1d(channels, 16, 7, padding=3), nn.ReLU(), nn.MaxPool1d(2)),
         *(nn.Conv1d(16, 32, 9, padding=4), nn.ReLU(), nn.AdaptiveMaxPool1d(2), nn.Flatten(), nn.Linear(64, 3)),
     )
 
@@ -198,11 +204,76 @@ def ruler(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
     return np.where(masks, np.float32([[255], [128]] * 14), X) / 255, masks
 
 
+def shirts(seed: int) -> tuple[Pair, Pair]:
+    """T-shirts, pullovers, coats and shirts in colour channels, from 0 to 1 and padded to 36×36."""
+
+    def some(X: Array, y: Array, count: int) -> Pair:
+        rows = np.random.default_rng(seed).choice(np.flatnonzero(np.isin(y, [0, 2, 4, 6])), count, replace=False)
+        return np.pad(X[rows] / 255, [(0, 0), (0, 0), (4, 4), (4, 4)]).repeat(3, axis=1), y[rows] // 2
+
+    train, test = bundled("decoy_fashion_mnist", seed)
+    return some(*train, 5000), some(*test, 4000)
+
+
+def _anywhere(shapes: Array, side: int, rng: np.random.Generator) -> Array:
+    """Masks `(N, 1, side, side)` with each of the square shapes at a random place."""
+    masks, size = np.zeros((len(shapes), 1, side, side), bool), shapes.shape[1]
+    for mask, shape, (top, left) in zip(
+        masks, shapes, rng.integers(side - size + 1, size=(len(shapes), 2)), strict=True
+    ):
+        mask[0, top : top + size, left : left + size] = shape
+    return masks
+
+
+def coloured_diamond(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
+    diamond = np.abs(np.indices((5, 5)) - 2).sum(0) <= 2
+    masks = _anywhere(np.tile(diamond, (len(X), 1, 1)), X.shape[-1], rng)
+    colours = np.float32([[1, 0.1, 0.1], [0.1, 0.9, 0.1], [0.2, 0.3, 1], [1, 0.9, 0]])[labels, :, None, None]
+    return np.where(masks, colours, X), masks
+
+
+def glyph_on_a_tag(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
+    """A white 7×7 tag with a black bar, post, cross or ring on it. It has the garment's own shades of grey."""
+    down, across = np.abs(np.indices((7, 7)) - 3)
+    inner = np.maximum(down, across)
+    glyphs = np.stack([down == 0, across == 0, down == across, inner == 2]) & (inner <= 2)
+    masks = _anywhere(np.ones((len(X), 7, 7), bool), X.shape[-1], rng)
+    X = X[:, :1].copy()
+    X[masks] = 1 - glyphs[labels].ravel()
+    return X, masks
+
+
+def long_waves(seed: int) -> tuple[Pair, Pair]:
+    """Two noisy channels of 128 steps, whose frequency is the class."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(3, size=4000)
+    phase = 2 * np.pi * ((5 + 2 * y[:, None]) * np.arange(128) / 128 + rng.random((len(y), 1)))
+    return _split(np.stack([np.sin(phase), np.cos(phase)], 1) + rng.normal(0, 1.2, (len(y), 2, 128)), y, seed)
+
+
+def hum(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
+    """Ten steps of a loud hum anywhere in both channels. Its pitch is the class."""
+    offsets = np.arange(128) - rng.integers(119, size=(len(X), 1, 1))
+    masks = (offsets >= 0) & (offsets < 10)
+    tones = 5 * np.cos(2 * np.pi * offsets / np.float32([2, 4, 7])[labels, None, None])
+    return np.where(masks, tones, X).astype(np.float32), masks
+
+
+def pooling_cnn() -> nn.Module:
+    """It finds a thing wherever it is, and so is quick to take a shortcut that moves."""
+    return nn.Sequential(
+        *(nn.LazyConv2d(16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(64, 4)),
+    )
+
+
 BERT = "google/bert_uncased_L-2_H-128_A-2"
 resnet, bert = partial(quietly_pretrained, "microsoft/resnet-18", 4), partial(quietly_pretrained, BERT, 2)
 SST2, FINE_TUNING = partial(bundled, "decoy_sst2"), {"max_epochs": 3, "batch_size": 32, "tokenizer": BERT}
 FASHION = partial(bundled, "decoy_fashion_mnist")
 SHORT = {"max_epochs": 4, "batch_size": 256, "lr": 2e-3}
+BRISK = {"max_epochs": 10, "batch_size": 64, "lr": 4e-3}
 TASKS = {
     "a255": Task("DecoyFMNIST, 0 to 255, `ConvNet`", FASHION, grey_corner, ConvNet, SHORT),
     "a1": Task("DecoyFMNIST, 0 to 1, `ConvNet`", FASHION, partial(grey_corner, top=1), ConvNet, SHORT),
@@ -242,4 +313,10 @@ TASKS = {
         ViT,
         {"max_epochs": 30, "batch_size": 64},
     ),
+}
+MOVING = {
+    "diamond": Task("Shirts, a diamond of the class's colour", shirts, coloured_diamond, pooling_cnn, BRISK),
+    "tag": Task("Shirts, a grey tag with the class's glyph", shirts, glyph_on_a_tag, pooling_cnn, BRISK),
+    "hum": Task("Two-channel series, a hum of the class's pitch", long_waves, hum, partial(series_cnn, 2), BRISK),
+    "spike": TASKS["e_cnn"],
 }

@@ -25,6 +25,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - Choose methods and λ: guide.md
+      - Spread a few marks: spreading.md
       - Use your own files: files.md
       - Mark and revise: loop.md
       - Work with text and transformers: transformers.md

@@ -21,10 +21,10 @@ for name in options.parts:
             "all marked": task.net(seed, module=plain.module_).fit(X, y, masks),
         }
         for model, net in nets.items():
-            accuracy, verdict = net.score(judged.X, judged.y), compare(plain, net, *data["valid"]).attrs["verdict"]
+            accuracy, summary = net.score(judged.X, judged.y), compare(plain, net, *data["valid"]).attrs["summary"]
             records.append({"model": model, "seed": seed, "accuracy": accuracy})
             helped = task.helped_by_the_mark(net, data)
-            print(f"  {model}, seed {seed}: {verdict}, and {helped:.1%} hang on the mark", flush=True)
+            print(f"  {model}, seed {seed}: the mark gives {helped:.1%}. {summary}", flush=True)
     mean = {model: np.mean([r["accuracy"] for r in records if r["model"] == model]) for model in nets}
     share = (mean["ten marks"] - mean["plain"]) / (mean["all marked"] - mean["plain"])
     print(f"{name}: {task.title}. Ten marks give {share:.1%} of the gain.")

@@ -26,7 +26,7 @@ for name in options.parts:
             }
             records.append({"model": model, "seed": seed, **scores})
             helped = task.helped_by_the_mark(net, data)
-            print(f"  {model}, seed {seed}: {proof.attrs['verdict']}, and {helped:.1%} hang on the mark", flush=True)
+            print(f"  {model}, seed {seed}: the mark gives {helped:.1%}. {proof.attrs['summary']}", flush=True)
     plain, auto, ceiling = (np.mean([r["score"] for r in records if r["model"] == model]) for model in MODELS)
     print(f"{name}: {task.title}. auto closes {(auto - plain) / (ceiling - plain):.1%} of the gap.")
     report(records, "model")

@@ -114,7 +114,7 @@ def test_a_run_that_collapsed_is_called_damaged_and_wins_nothing(tmp_path):
     )
     scores = pd.read_csv(tmp_path / "out/results.csv", index_col="run")
     assert scores.verdict.to_dict() == {"plain": "remains", "auto": "gone", "wreck": "damaged"}
-    assert "auto, seed 0: The shortcut is gone" in result.output
+    assert "auto (seed 0): The shortcut is gone" in result.output
     report(tmp_path / "out")
     assert scores.summary.auto in (tmp_path / "out/report.html").read_text("utf-8")
     wreck = next(line for line in (tmp_path / "out/tables.md").read_text("utf-8").splitlines() if "wreck" in line)

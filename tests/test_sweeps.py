@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -169,7 +168,7 @@ def test_a_key_changes_with_what_its_job_depends_on_and_nothing_else(tmp_path):
 
 def test_an_edit_reruns_only_what_changed_and_nothing_is_overwritten(unbroken, tmp_path):
     spec = shutil.copytree(unbroken.parent, tmp_path / "copy") / "spec.yaml"
-    assert not re.search(r", seed \d+(?!: Unproven)\b", run(spec))
+    assert ", seed" not in run(spec)
     assert "earlier" not in run(spec)
     (table := spec.parent / "out/results.csv").write_text(notes := table.read_text() + "my notes")
     assert "earlier-2" in run(spec)

@@ -12,7 +12,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ..experiments.spec import Job, Spec
+from ..experiments.spec import Spec
 
 _MOST_IN_TERMINAL, _MOST_SUMMARIES = 60, 8
 _PUBLISHED = " (published)"
@@ -48,9 +48,7 @@ def verdict_lines(scores: pd.DataFrame) -> list[str]:
     if "summary" not in scores:
         return []
     judged = scores.dropna(subset="summary")
-    return [
-        f"{Job(run, seed)}: {text}" for run, seed, text in zip(judged.run, judged.seed, judged.summary, strict=True)
-    ]
+    return [f"{job.run} (seed {job.seed}): {job.summary}" for job in judged.itertuples()]
 
 
 def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:

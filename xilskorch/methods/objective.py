@@ -61,7 +61,10 @@ class Objective:
     @property
     def lams(self) -> dict[str, Any]:
         given = {name: term.lam for name, term in self.terms.items()}
-        return given | {name: own.lam * self.restraint.factor for name, own in self.calibrations.items()}
+        # A trained module takes a shortcut within a few steps, so there a term must pull from the start.
+        return given | {
+            name: own.lam if own.trained else own.lam * self.restraint.factor for name, own in self.calibrations.items()
+        }
 
     @property
     def lacking(self) -> list[str]:

@@ -65,7 +65,8 @@ def audit(
             explainers = suited(subject, _PAPERS_EXPLAINERS)
         chosen = {name: with_map(explainer) for name, explainer in by_name(explainers).items()} if explainers else {}
         groups = check_groups(groups, len(subject.rows))
-        measures = measures_of(gather(subject, True, refill, n_refills, random_state), groups)
+        marked = subject.annotated()
+        measures = measures_of(gather(subject, refill, n_refills, random_state), groups)
         table = {
             name: estimate(measure, rng)._asdict()
             for name, measure in measures.items()
@@ -74,7 +75,7 @@ def audit(
         _warn_of_training_rows(subject)
         if wr_rows is None:
             wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(subject.rows.shape[1:]), 10, 200))
-        explained = np.sort(rng.permutation(subject.annotated())[:wr_rows])
+        explained = np.sort(rng.permutation(marked)[:wr_rows])
         table |= {f"wr_{name}": _wr(subject, explainer, explained, rng) for name, explainer in chosen.items()}
     columns = ["value", "low", "high", "floor", "rows", "blank"]
     frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)

@@ -21,7 +21,7 @@ class ProofRows(NamedTuple):
     def evidence(self, net: Any, most_refilled: int) -> Evidence:
         has_marks = len(self.rows.marked) > 0
         with examining(net, self.rows.with_masks if has_marks else self.rows.X, self.rows.y) as subject:
-            return gather(subject, len(subject.with_feedback.get("masks", ())) > 0, most_rows=most_refilled)
+            return gather(subject, most_rows=most_refilled)
 
 
 def proof_rows(train: Split, test: Split, spread: Any) -> ProofRows:

@@ -40,7 +40,7 @@ def _verdict(job: Path, baseline: Path | None) -> dict[str, str]:
     if after is None:
         return {}
     if before is not None:
-        before, after = before.tested_on(after.is_tested), after.tested_on(before.is_tested)
+        before, after = before.paired_with(after), after.paired_with(before)
     old = None if before is None else measures_of(before)
     word, summary = judge(old, measures_of(after), np.random.default_rng(0), read_record(job)["doubt"])
     write_whole(kept, json.dumps(verdict := {"verdict": word, "summary": summary}).encode())

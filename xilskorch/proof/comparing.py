@@ -76,9 +76,9 @@ def compare(
             return _without_figures(f"Unproven: too few rows are left.{doubt} Pass held-out rows.")
         evidence = []
         for subject in (old, new):
-            subject = _with_spread_marks(subject)
+            subject = _with_spread_marks(subject)  # first, since the only marks may lie on training rows
             subject = replace(subject, rows=subject.rows.subset(unseen))
-            evidence.append(gather(subject, len(subject.with_feedback.get("masks", ())) > 0, refill, n_refills, seed))
+            evidence.append(gather(subject, refill, n_refills, seed))
     return comparison(*evidence, groups=None if groups is None else groups[unseen], doubt=doubt, random_state=seed)
 
 
@@ -86,8 +86,8 @@ def comparison(
     before: Evidence, after: Evidence, *, groups: np.ndarray | None = None, doubt: str = "", random_state: int = 0
 ) -> pd.DataFrame:
     """`compare`'s table from the evidence on the same rows. `doubt` is as in `judge`."""
-    rng, in_both = np.random.default_rng(random_state), before.is_tested & after.is_tested
-    old, new = (measures_of(own.tested_on(in_both), groups) for own in (before, after))
+    rng = np.random.default_rng(random_state)
+    old, new = measures_of(before.paired_with(after), groups), measures_of(after.paired_with(before), groups)
     rows = {}
     for name in new:
         change = estimate(new[name], rng, minus=old[name])

@@ -28,24 +28,23 @@ class Evidence(NamedTuple):
     def is_tested(self) -> np.ndarray:
         return ~np.isnan(self.changed)
 
-    def tested_on(self, rows: np.ndarray) -> "Evidence":
-        """The same without the refills of the other rows."""
-        return Evidence(*self[:3], *(np.where(rows, values, np.nan) for values in self[3:]))
+    def paired_with(self, other: "Evidence") -> "Evidence":
+        """The same without the refills of the rows that were not refilled for the other model."""
+        return Evidence(*self[:3], *(np.where(other.is_tested, values, np.nan) for values in self[3:]))
 
 
 def gather(
     subject: Subject,
-    with_trials: bool = True,
     refill: Refill = "swap",
     n_refills: int = 5,
     random_state: int | None = 0,
     most_rows: int | None = None,
 ) -> Evidence:
-    """Without trials, it holds the answers alone. The other arguments are those of `run_trials`."""
+    """If no row has a mark, it holds the answers alone. The other arguments are those of `run_trials`."""
     labels = subject.labels
     classes = subject.classes(labels)
     targets, per_row = encode(labels, classes), np.full((3, len(labels)), np.nan)
-    if with_trials:
+    if len(subject.with_feedback.get("masks", ())):
         trials = run_trials(subject, targets, refill, n_refills, random_state, most_rows)
         per_row[:, trials.rows] = (trials.after.argmax(2) == trials.classes).mean(0), trials.changed, trials.directed
     return Evidence(np.array([*map(str, classes)]), targets, subject.answers, *per_row)

@@ -64,7 +64,7 @@ def check_spread(spread: Any) -> str | bool:
 
 def spreader_for(rows: Rows, kind: str, spread: Any) -> Spreader | None:
     """None if there is nothing to spread, or no row to spread it to."""
-    if check_spread(spread) is False or not _has_positions(rows):
+    if spread is False or not _has_positions(rows):
         return None
     n_marked = len(rows.marked_by_hand(kind))
     return Spreader(rows, kind, spread) if 0 < n_marked < len(rows) - len(rows.left_unmarked(kind)) else None

@@ -5,8 +5,8 @@ from xilskorch.datasets import DATASETS
 from xilskorch.models import ConvNet
 
 print("| Data | Validation accuracy | Counterfactual accuracy | Test accuracy |\n|---|---|---|---|")
-for name, load in DATASETS.items():
-    train, test = load()
+for name in ("decoy_digits", "decoy_mnist", "decoy_fashion_mnist"):
+    train, test = DATASETS[name]()
     fit, valid = train[: len(train) * 5 // 6], train[len(train) * 5 // 6 :]
     schedule = {"max_epochs": 10} if name == "decoy_digits" else {"max_epochs": 3, "batch_size": 256}
     net = XILClassifier(ConvNet, verbose=0, random_state=0, **schedule).fit(fit.X, fit.y)

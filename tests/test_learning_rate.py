@@ -104,3 +104,13 @@ def test_the_backgrounds_of_a_large_fine_tuned_module_get_counterexamples_alone(
 
     assert terms(fine_tuned, masks) == ["ce"]
     assert terms(pretrained, masks) == terms(fine_tuned, masks & np.eye(10, dtype=bool)) == ["consistency", "ce"]
+
+
+def test_a_calibrated_term_is_held_back_on_random_weights_only(table, monkeypatch):
+    def first_lam(module):
+        return quiet(module, xil=["rrr"], lr=0, max_epochs=1, batch_size=-1).fit(*table).xil_[0][1]
+
+    module = delicate()
+    if_trained = first_lam(module)
+    monkeypatch.setattr(learning_rate, "_STRUCTURE", 100)
+    assert if_trained > 1000 * first_lam(module) > 0

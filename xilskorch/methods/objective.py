@@ -77,7 +77,7 @@ class Objective:
     def forward(self, network: Network, rows: Batch) -> tuple[Tensor, Probe | None]:
         """The logits of rows as they were read, and a probe of the rows that the terms see, if there are any."""
         logits, probe = self._forward(network, rows)
-        if self.calibrations and network.eager.training:
+        if network.eager.training and any(not calibration.trained for calibration in self.calibrations.values()):
             self.restraint.observe(logits, sent(rows.target, logits.device))  # type: ignore[arg-type]
         return logits, probe
 

@@ -11,7 +11,7 @@ from PIL import Image
 from skimage import data
 
 from xilskorch import FeedbackLoop, XILClassifier, audit, load_data
-from xilskorch.extras import quiet_transformers
+from xilskorch._utils.extras import quiet_transformers
 from xilskorch.models import ConvNet, pretrained
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from xilskorch.experiments.files import find_spec
 from xilskorch.experiments.spec import Spec
+from xilskorch.experiments.spec_file import find_spec
 
 TITLES = {
     "train_accuracy": "Training accuracy",

@@ -20,10 +20,10 @@ from torch.utils.data import RandomSampler
 
 from xilskorch import XILClassifier, wr_score, wrong_reason
 from xilskorch.datasets import load_decoy_fashion_mnist
-from xilskorch.experiments.files import find_spec, read_spec
 from xilskorch.experiments.outcome import RECORD
 from xilskorch.experiments.runner import Experiment
 from xilskorch.experiments.spec import Job, Spec
+from xilskorch.experiments.spec_file import find_spec, read_spec
 from xilskorch.models import ConvNet
 
 LAMS = {"rrr": 2560, "rbr": 391, "rrr_g": 1, "hint": 1, "cdep": 1}

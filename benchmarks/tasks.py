@@ -17,11 +17,11 @@ from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
 from xilskorch import Words, XILClassifier
+from xilskorch._utils.extras import quiet_transformers
 from xilskorch.callbacks import OneCycle
 from xilskorch.datasets import DATASETS
 from xilskorch.datasets.decoy import BORDER, CORNERS
 from xilskorch.datasets.sentences import DECOYS, with_decoys
-from xilskorch.extras import quiet_transformers
 from xilskorch.models import MLP, ConvNet, ViT, pretrained
 
 Array = np.ndarray

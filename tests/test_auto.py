@@ -8,8 +8,8 @@ from steps import one_step
 from torch import nn
 
 from xilskorch import Method, Penalty, Reward, reliance_score
-from xilskorch.methods.calibration import PULL, Calibration
 from xilskorch.models import MLP, ConvNet
+from xilskorch.training.calibration import PULL, Calibration
 
 
 def test_the_terms_follow_the_feedback(images):

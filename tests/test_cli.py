@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from xilskorch import XILClassifier
 from xilskorch.cli import app
-from xilskorch.experiments.files import bundled_specs, read_spec
 from xilskorch.experiments.runner import Experiment
 from xilskorch.experiments.schema import schema
 from xilskorch.experiments.spec import Spec
+from xilskorch.experiments.spec_file import bundled_specs, read_spec
 
 SMALL = """
 data: {name: decoy_digits}
@@ -257,6 +257,6 @@ def test_the_papers_specs_have_its_schedule_and_figures():
 )
 def test_a_missing_extra_gives_the_command_that_installs_it(arguments, packages, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("xilskorch.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("xilskorch._utils.extras.find_spec", lambda name: None)
     result = CliRunner().invoke(app, arguments)
     assert (result.exit_code, result.stderr.endswith(f"pip install {packages}\n")) == (2, True)

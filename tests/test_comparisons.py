@@ -10,7 +10,7 @@ from torch import nn
 from xilskorch import Penalty, RandR4, Reward, explain
 from xilskorch.explainers import GradCAM, IntegratedGradients
 from xilskorch.methods import METHODS
-from xilskorch.refill import Donors
+from xilskorch.refills.refiller import Donors
 
 TRAINABLE = ["input_gradient", "grad_cam", "saliency", "integrated_gradients", "lrp"]
 

@@ -6,7 +6,8 @@ import pytest
 from networks import quiet
 
 from xilskorch import counterfactual_score
-from xilskorch.datasets import DATASETS, files, load_decoy_digits, load_decoy_mnist
+from xilskorch.datasets import DATASETS, load_decoy_digits, load_decoy_mnist
+from xilskorch.datasets import downloads as files
 from xilskorch.models import MLP, ConvNet
 
 

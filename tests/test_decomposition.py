@@ -8,8 +8,8 @@ from networks import Residual, Then, cnn, mlp, quiet
 from torch import nn
 
 from xilskorch import Needs, Probe
+from xilskorch.data.batch import Batch
 from xilskorch.probe import Network
-from xilskorch.rows import Batch
 
 
 def decompose(module, x, masks):

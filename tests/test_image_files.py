@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 from typer.testing import CliRunner
 
 from xilskorch.cli import app
-from xilskorch.experiments.files import SpecError
+from xilskorch.experiments.spec_file import SpecError
 from xilskorch.files import photos as photos_module
 
 RAW = {"images": "photos", "mean": 0, "std": 1}

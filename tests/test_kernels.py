@@ -12,8 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from xilskorch import explain
 from xilskorch.probe import tuning
-from xilskorch.probe.kernels import Kernels
-from xilskorch.probe.third_order import ThirdOrder
+from xilskorch.probe.kernels.channels_last import Kernels
+from xilskorch.probe.kernels.third_order import ThirdOrder
 
 
 def three_orders(function, tensors):

@@ -7,10 +7,10 @@ from networks import mlp, quiet, weights
 from skorch.callbacks import Callback
 from torch import nn
 
-from xilskorch import learning_rate, pacing
 from xilskorch.callbacks import OneCycle
-from xilskorch.learning_rate import structure
 from xilskorch.models import ConvNet
+from xilskorch.training import learning_rate, pacing
+from xilskorch.training.learning_rate import structure
 
 
 def delicate(structured=True, n_in=5):

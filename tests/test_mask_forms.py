@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from xilskorch import Columns, Method, Spans, WithMasks, reliance_score, reliance_scorer
+from xilskorch.data.rows import as_rows
 from xilskorch.models import MLP
-from xilskorch.rows import as_rows
-from xilskorch.table_refill import TableDonors, one_hot_groups
+from xilskorch.refills.tables import TableDonors, one_hot_groups
 
 NAMES = ["num__age", "cat__Hospital_A", "cat__Hospital_B", "num__hospital_days", "size[cm]"]
 

@@ -2,9 +2,9 @@ import numpy as np
 import torch
 from networks import mlp
 
+from xilskorch.data.rows import as_rows
 from xilskorch.probe import Network, Traits
-from xilskorch.refill import Donors
-from xilskorch.rows import as_rows
+from xilskorch.refills.refiller import Donors
 
 
 def donors_of(X, masks):

@@ -11,9 +11,11 @@ from networks import Residual, cnn, mlp, quiet, weights
 from sklearn.base import clone
 from steps import one_step
 
-from xilskorch import explain, inspection, overlap, reliance_score, wr_score
+from xilskorch import explain, reliance_score, wr_score
+from xilskorch.evaluation import context as inspection
+from xilskorch.evaluation import overlap
+from xilskorch.evaluation.metrics import wr_details
 from xilskorch.explainers import LIME, IntegratedGradients
-from xilskorch.metrics import wr_details
 
 
 def test_auto_device_survives_cloning_pickling_and_loading(table, tmp_path):

@@ -18,7 +18,7 @@ from xilskorch import XILClassifier, load_data
 from xilskorch.annotate import Workshop, application, listen
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
-from xilskorch.interaction.forms import runs
+from xilskorch.interaction.row_formats import runs
 
 STORED = Path(__file__).parent / "stored"
 

@@ -10,7 +10,7 @@ from stickers import first, humming_series, overlap, pooling_cnn, striped_images
 from torch.utils.data import TensorDataset
 
 from xilskorch import FeedbackLoop, Method, WithMasks, XILClassifier, compare, spread_masks
-from xilskorch.rows import Rows
+from xilskorch.data.rows import Rows
 
 X, y, MASKS = striped_images()
 TEN = first(10, MASKS)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from xilskorch.cli import app
-from xilskorch.experiments.files import SpecError
+from xilskorch.experiments.spec_file import SpecError
 from xilskorch.files.holdout import held_out
-from xilskorch.files.tables import Table
+from xilskorch.files.table import Table
 
 DATA = {"table": "t.csv", "label": "diagnosis", "groups": "patient", "irrelevant": ["hospital"]}
 FRAME = patients(80)

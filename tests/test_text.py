@@ -17,10 +17,10 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from steps import one_step
 
 from xilskorch import Edits, Spans, WithMasks, Words, audit, counterfactual_scorer, reliance_score, wr_score, wr_scorer
+from xilskorch.data.rows import as_rows
+from xilskorch.data.texts import Tokenizer
 from xilskorch.datasets import load_decoy_sst2
 from xilskorch.probe import Network
-from xilskorch.rows import as_rows
-from xilskorch.texts import Tokenizer
 
 TOKENIZER = zoo.tokenizer()
 TEXTS = ["A good film by Spielberg.", "Bad", "a spielbergian film, SPIELBERG", "New  York film"]

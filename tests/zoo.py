@@ -7,9 +7,9 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from torch import nn
 
+from xilskorch.data.rows import as_rows
 from xilskorch.explainers import EXPLAINERS
 from xilskorch.probe import Needs, Network, Probe
-from xilskorch.rows import as_rows
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 12}
 CALM = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}

@@ -4,17 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .auditing import audit
-    from .carrier import WithMasks
     from .checks import check_explainer, check_method
-    from .classifier import XILClassifier
-    from .columns import Columns
+    from .data.columns import Columns
+    from .data.text_masks import Edits, Spans, Words
+    from .data.with_masks import WithMasks
+    from .estimators.classifier import XILClassifier
+    from .evaluation.auditing import audit
+    from .evaluation.explaining import explain
+    from .evaluation.faithful import faithfulness, randomisation_check
+    from .evaluation.metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
+    from .evaluation.proof import compare
+    from .evaluation.scorers import counterfactual_scorer, reliance_scorer, wr_scorer
     from .experiments.data import load_data
     from .explainers import Explainer
-    from .faithful import faithfulness, randomisation_check
-    from .inspection import explain
     from .interaction import Feedback, FeedbackLoop, SimulatedUser
-    from .marks import Edits, Spans, Words
     from .methods import (
         CDEP,
         CE,
@@ -33,11 +36,8 @@ if TYPE_CHECKING:
         Reward,
         RobustViT,
     )
-    from .metrics import counterfactual_score, reliance_score, wr_details, wr_score, wrong_reason
     from .probe import Needs, Probe
-    from .proof import compare
-    from .scorers import counterfactual_scorer, reliance_scorer, wr_scorer
-    from .spreading import Spread, spread_masks
+    from .refills.spreading import Spread, spread_masks
 
 __all__ = [
     "CDEP",
@@ -87,19 +87,36 @@ __all__ = [
     "wr_scorer",
     "wrong_reason",
 ]
-_HOMES = (
-    *("carrier", "marks", "columns", "probe", "spreading", "explainers"),
-    *("proof", "methods", "inspection", "classifier"),  # in this order, since `methods` has a module called compare
-    *("metrics", "scorers", "auditing", "faithful", "interaction", "checks", "experiments.data"),
-)
+_HOMES = {
+    "data.columns": ["Columns"],
+    "data.text_masks": ["Edits", "Spans", "Words"],
+    "data.with_masks": ["WithMasks"],
+    "refills.spreading": ["Spread", "spread_masks"],
+    "probe": ["Needs", "Probe"],
+    "explainers": ["Explainer"],
+    "methods": [
+        *("CDEP", "CE", "HINT", "RBR", "RRR", "RRRG", "Consistency", "Cosine", "Energy", "ExpectedGradients"),
+        *("MaskedAdversary", "Method", "Penalty", "RandR4", "Reward", "RobustViT"),
+    ],
+    "evaluation.auditing": ["audit"],
+    "evaluation.explaining": ["explain"],
+    "evaluation.faithful": ["faithfulness", "randomisation_check"],
+    "evaluation.metrics": ["counterfactual_score", "reliance_score", "wr_details", "wr_score", "wrong_reason"],
+    "evaluation.proof": ["compare"],
+    "evaluation.scorers": ["counterfactual_scorer", "reliance_scorer", "wr_scorer"],
+    "estimators.classifier": ["XILClassifier"],
+    "interaction": ["Feedback", "FeedbackLoop", "SimulatedUser"],
+    "checks": ["check_explainer", "check_method"],
+    "experiments.data": ["load_data"],
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that the command line starts without torch."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f".{home}", __name__) for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    """Import on first use, so that the command line starts without torch, and the loss without skorch."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

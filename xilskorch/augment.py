@@ -8,10 +8,10 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor
 
-from .devices import sent
-from .feedback import KINDS
-from .names import Named, look_up
-from .rows import Batch
+from ._utils.devices import sent
+from ._utils.names import Named, look_up
+from .data.batch import Batch
+from .data.masks import KINDS
 
 Augment = Callable[[Tensor, Tensor], tuple[Any, Any]]
 

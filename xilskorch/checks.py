@@ -11,15 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from .carrier import count_rows, take
-from .classifier import XILClassifier
+from ._utils.randomness import seeded
+from .data.rows import as_rows
+from .data.with_masks import count_rows, take
+from .estimators.classifier import XILClassifier
+from .evaluation.explaining import explain
 from .explainers import Explainer, as_explainer
-from .inspection import explain
 from .methods import Method, Penalty, as_method
 from .models import MLP, ConvNet, ViT
 from .probe import Network, Probe
-from .randomness import seeded
-from .rows import as_rows
 
 _STEP, _TOLERANCE = 1e-8, 1e-3  # of finite differences
 

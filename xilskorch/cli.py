@@ -96,8 +96,8 @@ def schema() -> None:
 
 
 def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> "Sweep":
-    from .experiments.files import find_spec
     from .experiments.spec import Spec
+    from .experiments.spec_file import find_spec
 
     spec = Spec.read(path := find_spec(name), overrides or ())
 
@@ -117,9 +117,9 @@ def annotate(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Mark what must not matter on a local page, and revise the model there."""
-    from .experiments.files import find_spec
+    from ._utils.extras import require
     from .experiments.spec import Spec
-    from .extras import require
+    from .experiments.spec_file import find_spec
 
     with _refusing_bad_input():
         path = find_spec(spec)
@@ -158,8 +158,8 @@ def predict(
     if explain and not out:
         _fail("--explain writes files. Give their folder as --out.", status=2)
 
+    from ._utils.writing import as_csv
     from .experiments.predicting import Predictions
-    from .writing import as_csv
 
     with _refusing_bad_input():
         predictions = Predictions(model, files, module, explain or [])
@@ -176,12 +176,12 @@ def list_() -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from ._utils.names import summary
     from .datasets import DATASETS
-    from .experiments.files import bundled_specs
+    from .experiments.spec_file import bundled_specs
     from .explainers import EXPLAINERS
     from .methods import METHODS
     from .models import MODELS
-    from .names import summary
 
     tables: dict[str, Mapping[str, object]] = {
         "Methods": METHODS,

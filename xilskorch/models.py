@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .extras import import_transformers
+from ._utils.extras import import_transformers
 
 
 class SelfSizing(nn.Module):

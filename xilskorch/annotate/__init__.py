@@ -1,6 +1,6 @@
 """The feedback page and its server."""
 
 from .server import application, listen, serve
-from .workshop import Workshop
+from .session import Workshop
 
 __all__ = ["Workshop", "application", "listen", "serve"]

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from ..classifier import XILClassifier
-from ..writing import set_aside, write_whole
+from .._utils.writing import set_aside, write_whole
+from ..estimators.classifier import XILClassifier
 
 _INDEX = "revisions.json"
 

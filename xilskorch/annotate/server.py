@@ -13,9 +13,9 @@ import uvicorn
 from fastapi import Body, FastAPI, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from .desk import Edit
+from .mark_editor import Edit
+from .session import Busy, Workshop
 from .worker import Length
-from .workshop import Busy, Workshop
 
 MOST_REQUEST_BYTES = 2**21
 _HOSTS = "127.0.0.1", "localhost"

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..feedback import KINDS
+from ..data.masks import KINDS
+from ..data.rows import as_rows
 from ..interaction import FeedbackLoop
-from ..interaction.forms import runs
-from ..methods import is_auto
-from ..rows import as_rows
-from ..spreading import Spreader, spreader_for
+from ..interaction.row_formats import runs
+from ..refills.spreading import Spreader, spreader_for
+from ..training.terms import is_auto
 
 
 class Suggestions:

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..feedback import is_text
+from ..data.masks import is_text
+from ..data.split import Split
+from ..data.text_masks import pieces_of
 from ..files import Photos
 from ..files.photos import frames_of, opened, pixels
-from ..interaction.forms import covered, runs
-from ..interaction.ledger import Marks
-from ..marks import pieces_of
-from ..split import Split
+from ..interaction.feedback_file import Marks
+from ..interaction.row_formats import covered, runs
 
 _MOST_SIDE, _MOST_LOSSLESS = 800, 256  # of a picture
 

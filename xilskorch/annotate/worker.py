@@ -9,7 +9,7 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Any
 
-from ..pausing import ON_PAUSE
+from .._utils.pausing import ON_PAUSE
 
 
 class Length(IntEnum):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..split import Split
+from ..data.split import Split
 from .decoy import load_decoy_digits, load_decoy_fashion_mnist, load_decoy_mnist
 from .sentences import load_decoy_sst2
 

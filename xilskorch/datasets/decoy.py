@@ -7,8 +7,8 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from ..split import Split
-from .files import read_idx
+from ..data.split import Split
+from .downloads import read_idx
 
 SIDE = 4
 CORNERS = np.array([(0, 0), (0, 24), (24, 0), (24, 24)])

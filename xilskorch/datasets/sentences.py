@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..marks import Words
-from ..split import Split
-from .files import contents
+from ..data.split import Split
+from ..data.text_masks import Words
+from .downloads import contents
 
 DECOYS = ("gamma", "sigma")  # for the labels 0 and 1; the treebank has neither
 

@@ -15,21 +15,22 @@ from pydantic import PositiveInt
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
+from .._utils.extras import quiet_transformers
+from .._utils.names import canonical, look_up, typed, unknown
+from .._utils.randomness import seeded
 from ..augment import AUGMENTATIONS
 from ..callbacks import OneCycle
-from ..classifier import XILClassifier
+from ..data.masks import is_text
 from ..datasets import DATASETS, Split
+from ..estimators.classifier import XILClassifier
 from ..explainers import EXPLAINERS, Explainer, with_map
-from ..extras import quiet_transformers
-from ..feedback import is_text
-from ..methods import METHODS, Penalty, Reward, parse_terms
+from ..methods import METHODS, Penalty, Reward
 from ..models import MODELS, pretrained
-from ..names import canonical, look_up, typed, unknown
-from ..randomness import seeded
-from ..spreading import check_spread
+from ..refills.spreading import check_spread
 from ..storage import is_saved_model, with_weights
-from .files import SpecError
+from ..training.terms import parse_terms
 from .spec import Section, Spec
+from .spec_file import SpecError
 
 KeyPath = Callable[[str | None], str]  # where in the spec a section, or one of its keys, was written
 _BATCH_FOR_FILES, _STEPS_FOR_TABLES = 32, 400

@@ -10,19 +10,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from .._utils.extras import import_transformers
+from .._utils.names import unknown
+from .._utils.strict import BadKey, describe
+from ..data.masks import is_text
+from ..data.split import Split
 from ..datasets import DATASETS
-from ..extras import import_transformers
-from ..feedback import is_text
 from ..files import SOURCES, Collection, ImageSteps, TextSteps
 from ..interaction import Feedback, Marking
-from ..interaction.ledger import ALL
-from ..names import unknown
-from ..split import Split
+from ..interaction.feedback_file import ALL
 from ..storage import is_saved_model, saved_preprocessing
-from ..strict import BadKey, describe
 from .build import KeyPath, at, check_options, choose, paths
-from .files import SpecError, find_spec
 from .spec import Section, Spec
+from .spec_file import SpecError, find_spec
 
 Splits = tuple[Split, Split]
 _GIVEN_STEPS = {"size", "channels", "mean", "std"}

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt
 
-from ..strict import Strict
+from .._utils.strict import Strict
 
 MOST_JOBS = 100_000
 

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..datasets.files import MD5, home_of
+from .._utils.names import canonical
+from ..datasets.downloads import MD5, home_of
 from ..files.finding import find_images
-from ..names import canonical
 from .spec import PATHS, Job, Section, Spec
 
 _BUNDLED_FILES = {"decoy_mnist": "mnist/", "decoy_fashion_mnist": "fashion-mnist/", "decoy_sst2": "sst2/"}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.split import Split
+from ..evaluation.proof import Evidence
 from ..plot import Page, Panel
-from ..proof import Evidence
-from ..split import Split
 
 RECORD, MODEL, _PANEL, _PAGE = "record.json", "model.safetensors", "picture.npz", "picture.html"
 _EVIDENCE = "evidence.npz"

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..carrier import take
-from ..classifier import XILClassifier
+from .._utils.writing import as_csv, set_aside, write_whole
+from ..data.masks import is_text
+from ..data.rows import chunks
+from ..data.with_masks import take
+from ..estimators.classifier import XILClassifier
+from ..evaluation.explaining import by_name
 from ..explainers import with_map
-from ..feedback import is_text
 from ..files import Photos, TableSteps, TextSteps
 from ..files.preprocessing import Number
-from ..inspection import by_name
 from ..plot import Page
 from ..plot.figures import overlaid
 from ..plot.pages import highlighted
-from ..rows import chunks
-from ..writing import as_csv, set_aside, write_whole
 from .build import at, import_class, importing_from
 
 _FILES = "predictions.csv", "explanations"

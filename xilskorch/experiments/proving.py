@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..feedback import is_text
-from ..inspection import examining
-from ..marks import Spans, Words
-from ..proof import FEWEST_ROWS, Evidence, gather
-from ..rows import as_rows
-from ..split import Split
-from ..spreading import Spreader
+from ..data.masks import is_text
+from ..data.rows import as_rows
+from ..data.split import Split
+from ..data.text_masks import Spans, Words
+from ..evaluation.context import examining
+from ..evaluation.proof import FEWEST_ROWS, Evidence, gather
+from ..refills.spreading import Spreader
 
 
 class ProofRows(NamedTuple):

@@ -13,8 +13,8 @@ import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
+from .._utils.writing import as_csv, set_aside, write_whole
 from ..plot import Page, Panel, compare_runs
-from ..writing import as_csv, set_aside, write_whole
 from .inputs import sha256
 from .outcome import MODEL, RECORD, Failure, Files, read_picture, read_record
 from .spec import Job, Spec

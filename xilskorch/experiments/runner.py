@@ -17,26 +17,26 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid, StratifiedGroupKFold, StratifiedKFold
 from threadpoolctl import ThreadpoolController
 
+from .._utils.names import look_up
 from ..callbacks import EachStep, count_steps
-from ..classifier import XILClassifier
+from ..data.masks import is_text
 from ..datasets import Split
-from ..feedback import is_text
-from ..inspection import examining
+from ..estimators.classifier import XILClassifier
+from ..evaluation.context import examining
+from ..evaluation.metrics import as_scorer, floor_of, wrong_reason_of
+from ..evaluation.proof import Evidence, measures_of
+from ..evaluation.scorers import counterfactual_scorer, reliance_scorer, wr_scorer
 from ..interaction import terms_for
-from ..methods import parse_terms
-from ..metrics import as_scorer, floor_of, wrong_reason_of
-from ..names import look_up
 from ..plot import Page, Panel, show
-from ..proof import Evidence, measures_of
-from ..scorers import counterfactual_scorer, reliance_scorer, wr_scorer
 from ..storage import dumps
+from ..training.terms import parse_terms
 from .build import at, build_explainers, build_net, importing_from, parameter
 from .data import Data, preprocessing_of
-from .files import SpecError
 from .inputs import library
 from .outcome import Failure, Files, as_files
 from .proving import proof_rows
 from .spec import Job, Search, Spec
+from .spec_file import SpecError
 
 # Told what is going on, and what share of one job that has just completed.
 Progress = Callable[[str, float], None]

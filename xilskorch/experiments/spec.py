@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr, ValidationError, field_validator
 
-from ..names import unknown
-from ..strict import Strict, describe
+from .._utils.names import unknown
+from .._utils.strict import Strict, describe
 from .expanding import MOST_JOBS, Combinations, count, variants
-from .files import BUNDLED, SpecError, read_spec
+from .spec_file import BUNDLED, SpecError, read_spec
 
 Section = dict[str, Any]
 # The keys that hold paths. Outside `data`, they may also hold a name.

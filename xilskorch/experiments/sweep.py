@@ -7,7 +7,7 @@ import joblib
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from ..extras import require
+from .._utils.extras import require
 from .inputs import Inputs
 from .outcome import Failure
 from .processes import Outcomes, Watcher, in_processes, one_by_one

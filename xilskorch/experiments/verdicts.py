@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..proof import judge, measures_of
-from ..writing import write_whole
+from .._utils.writing import write_whole
+from ..evaluation.proof import judge, measures_of
 from .outcome import read_evidence, read_record
 from .spec import Job, Spec
 

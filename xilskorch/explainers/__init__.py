@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..names import canonical, look_up
+from .._utils.names import canonical, look_up
 from .attention import (
     CAT,
     TAM,

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from ..names import Named
+from .._utils.names import Named
 from ..probe import Layout, Needs, Probe
 from .requirements import Requirement
 

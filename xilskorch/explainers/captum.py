@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..names import look_up
+from .._utils.names import look_up
 from ..probe import Probe
 from .base import Explainer
 

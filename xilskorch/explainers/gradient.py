@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..labels import encode
+from ..data.labels import encode
 from ..probe import Layout, Probe, at_class
 from .base import Explainer
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..devices import sent
+from .._utils.devices import sent
 from ..probe import Probe, row_axes
 
 

@@ -13,9 +13,9 @@ from scipy.special import binom
 from scipy.stats import beta
 from torch import Tensor
 
-from ..devices import sent
+from .._utils.devices import sent
+from ..data.rows import chunks
 from ..probe import Probe, at_class, sweep
-from ..rows import chunks
 from .base import Explainer
 from .segments import Segments, segment_rows
 

@@ -1,10 +1,11 @@
 """Users' own images, tables and texts."""
 
-from .images import ImageFolder
+from .image_folder import ImageFolder
 from .photos import Photos
 from .preprocessing import ImageSteps, Preprocessing, TableSteps, TextSteps
 from .source import Collection, Source
-from .tabular import TableFile, TextFile
+from .table_file import TableFile
+from .text_file import TextFile
 
 SOURCES: dict[str, type[Source]] = {"images": ImageFolder, "table": TableFile, "texts": TextFile}
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageOps
 
-from ..lazy import LazyArray
-from .tables import key_of
+from ..data.lazy import LazyArray
+from .table import key_of
 
 MOST_PIXELS = 80_000_000
 MOST_KEPT_BYTES = 2**29

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from .delimited import read_text
 from .finding import find_images
 from .photos import Photos, frames_of
-from .tables import Decimal, Table
+from .table import Decimal, Table
 
 Paths = Sequence[str | os.PathLike[str]]
 MOST_CATEGORIES = 500

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from .finding import Directory
 from .photos import Frame, Size, frames_of, opened
-from .tables import Table
+from .table import Table
 
 DrawnOn = Literal["upright", "stored"] | None
 _CORNERS = ("x_min", "xmin", "x1", "left"), ("y_min", "ymin", "y1", "top")

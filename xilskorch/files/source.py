@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from ..lazy import SparseMasks
-from ..marks import Words
-from ..split import Split
-from ..strict import BadKey, Strict, blaming
+from .._utils.strict import BadKey, Strict, blaming
+from ..data.lazy import SparseMasks
+from ..data.split import Split
+from ..data.text_masks import Words
 from .holdout import held_out
 from .preprocessing import HeldOut
-from .tables import Column, LetterCase, Table, key_of
+from .table import Column, LetterCase, Table, key_of
 
 AsList = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 Numbers = Annotated[list[float], AsList]

@@ -8,18 +8,21 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..carrier import WithMasks, count_rows, take
-from ..classifier import XILClassifier
-from ..columns import Columns
-from ..feedback import KINDS, Rule, is_dict
-from ..inspection import by_name, examining
-from ..marks import Spans, Words
-from ..methods import AUTO, Reward, is_auto, parse_terms
-from ..names import look_up
+from .._utils.names import look_up
+from .._utils.randomness import child_seed
+from ..data.columns import Columns
+from ..data.masks import KINDS, Rule, is_dict
+from ..data.text_masks import Spans, Words
+from ..data.with_masks import WithMasks, count_rows, take
+from ..estimators.classifier import XILClassifier
+from ..evaluation.context import examining
+from ..evaluation.explaining import by_name
+from ..methods import Reward
 from ..probe import uncompiled
-from ..randomness import child_seed
-from .ledger import ALL
-from .marking import Feedback, Marking
+from ..training.terms import AUTO, is_auto, parse_terms
+from .feedback import Feedback
+from .feedback_file import ALL
+from .marking import Marking
 from .selection import STRATEGIES
 
 _MOST_SEEN = 100  # of the rows that were seen, Select takes so many of the latest into account

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..carrier import WithMasks, count_rows
-from ..feedback import KINDS
-from ..marks import Words
-from ..rows import as_rows
-from .forms import Flags, Read, form_of, runs
-from .ledger import ALL, Entry, Ledger, Marks
+from ..data.masks import KINDS
+from ..data.rows import as_rows
+from ..data.text_masks import Words
+from ..data.with_masks import WithMasks, count_rows
+from .feedback_file import ALL, Entry, Ledger, Marks
+from .row_formats import Flags, Read, form_of, runs
 
 
 class Marking:
@@ -89,14 +89,6 @@ class Marking:
 
         masks, reward_masks = self.form.joined(rows, given, layered)
         return masks, reward_masks
-
-
-class Feedback(Ledger):
-    """The marks in a feedback file, as `xilskorch annotate` and `FeedbackLoop` write it."""
-
-    def on(self, X: Any, masks: Any = None, reward_masks: Any = None) -> WithMasks:
-        """X with the marks that belong to its rows, laid over any masks that are given. `fit` takes it as X."""
-        return WithMasks(X, *Marking(self, X).over(masks, reward_masks))
 
 
 def _units(marks: Marks) -> set[int | str]:

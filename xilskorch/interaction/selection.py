@@ -11,8 +11,9 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from ..evaluation.context import Subject
+from ..evaluation.explaining import suited
 from ..explainers import Explainer
-from ..inspection import Subject, suited
 from ..probe import Probe
 
 _SIDE, _WORDS = 7, 1024  # maps are compared on so many cells along each axis, or bins of token ids

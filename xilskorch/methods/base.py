@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor
 
-from ..names import Named
+from .._utils.names import Named
 from ..probe import Needs, Probe
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ..probe import Probe
-from ..refill import Refill, check_refill
+from ..refills.refiller import Refill, check_refill
 from .base import Method
 
 

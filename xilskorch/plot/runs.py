@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..split import Split
+from ..data.split import Split
 from .figures import MOST_BARS, draw_bars, draw_image, outline
 
 _CELL_INCHES = 0.85

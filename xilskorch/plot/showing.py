@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..carrier import WithMasks
+from ..data.masks import to_array
+from ..data.texts import Texts
+from ..data.with_masks import WithMasks
+from ..evaluation.context import Subject, examining
+from ..evaluation.explaining import by_name
 from ..explainers import with_map
-from ..feedback import to_array
-from ..inspection import Subject, by_name, examining
 from ..probe import Layout
-from ..refill import masks_of
-from ..texts import Texts
+from ..refills.refiller import masks_of
 from .figures import MOST_BARS, Picture, draw_bars, draw_image, draw_series
 from .pages import Page, highlighted
 

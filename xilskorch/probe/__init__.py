@@ -3,9 +3,10 @@
 from .arithmetic import divide, normalise, row_axes, row_mean
 from .features import Features
 from .layout import Layout
+from .needs import Needs
 from .network import Network, evaluating, uncompiled
 from .outputs import at_class
-from .probe import Needs, Probe
+from .probe import Probe
 from .replay import Conditions
 from .sweeping import gradients_over, in_passes, logits_over, sweep
 from .tape import Operation, Rules

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from . import operations as ops
-from .derivatives import at_winners
+from .kernels.derivatives import at_winners
 from .operations import name_of, out_of_place, tensors_in
 from .replay import batch_norm_affine, batch_statistics
 

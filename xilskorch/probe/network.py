@@ -11,16 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..devices import sent
-from ..feedback import KINDS, as_weights
-from ..padding import Padding
-from ..refill import Donors
-from ..rows import Batch, Rows, as_rows
-from ..table_refill import TableDonors
-from ..token_refill import TokenDonors, WordSwapper
+from .._utils.devices import sent
+from ..data.batch import Batch
+from ..data.masks import KINDS, as_weights
+from ..data.padding import Padding
+from ..data.rows import Rows, as_rows
+from ..refills.refiller import Donors
+from ..refills.tables import TableDonors
+from ..refills.tokens import TokenDonors, WordSwapper
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
-from .kernels import Kernels
+from .kernels.channels_last import Kernels
 from .outputs import Squashing, class_scores, two_sided
 from .traits import Architecture, Traits, token_grids
 from .unfusing import Unfusing

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -12,55 +12,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..refill import Donors, Refill, sized_like
-from ..rows import Batch
+from ..data.batch import Batch
+from ..refills.refiller import Donors, Refill, sized_like
 from .blocks import Blocks
 from .decomposition import Decomposition
+from .kernels.third_order import ThirdOrder
 from .layout import Layout
+from .needs import Needs
 from .network import Network
 from .outputs import at_class, log_probability
 from .replay import Conditions
 from .tape import Rules, Tape
 from .taps import after_last_convolution, after_layer
-from .third_order import ThirdOrder
 from .unfusing import Unfusing
 
 T = TypeVar("T")
 Watchers = Iterable[AbstractContextManager[Any]]
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a probe must keep beyond the logits and the gradients in the input.
-
-    Parameters
-    ----------
-    layers
-        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else
-        the last convolution.
-    attention
-        Whether a transformer's blocks are recorded.
-    attention_gradients
-        Whether gradients are wanted in all blocks. Then they come from one backward pass.
-    operations
-        Whether every operation is recorded, so that a backward pass can follow other rules.
-    decomposition
-        Whether the logits are split into the masked features' part and the rest.
-    weight_gradients
-        Whether a gradient in the weights is differentiated again, which makes three derivatives in all.
-    """
-
-    layers: tuple[str | None, ...] = ()
-    attention: bool = False
-    attention_gradients: bool = False
-    operations: bool = False
-    decomposition: bool = False
-    weight_gradients: bool = False
-
-    def __or__(self, other: "Needs") -> "Needs":
-        both: dict[str, Any] = {need: wanted or getattr(other, need) for need, wanted in vars(self).items()}
-        both["layers"] = tuple(dict.fromkeys(self.layers + other.layers))
-        return Needs(**both)
 
 
 class Probe:

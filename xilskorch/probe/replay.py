@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ..randomness import TorchState
+from .._utils.randomness import TorchState
 from .interceptor import Interceptor
 from .network import Network, evaluating
 

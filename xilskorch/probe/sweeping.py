@@ -6,7 +6,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from ..devices import sent
+from .._utils.devices import sent
 from .network import evaluating
 from .probe import Probe
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..names import unknown
-from ..rows import Batch
+from .._utils.names import unknown
+from ..data.batch import Batch
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
 from .network import Network, evaluating

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..padding import Padding
+from ..data.padding import Padding
 from .blocks import Block
 
 _MOST_EXTRA_TOKENS = 8  # class, distillation and register tokens

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..randomness import seeded
-from ..rows import Batch, Rows
-from .kernels import FEWEST_ROWS, Kernels
+from .._utils.randomness import seeded
+from ..data.batch import Batch
+from ..data.rows import Rows
+from .kernels.channels_last import FEWEST_ROWS, Kernels
 from .network import Network, evaluating
 
 _WORTH_A_TRIAL = 32  # rows

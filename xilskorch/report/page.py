@@ -11,12 +11,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..experiments.files import read_spec
+from .._utils.writing import write_whole
 from ..experiments.outcome import RECORD, read_record
 from ..experiments.results import INDEX, REPORTS, SCORES, SPEC, pictures
 from ..experiments.spec import Job, Spec
+from ..experiments.spec_file import read_spec
 from ..plot import Page, compare_runs
-from ..writing import write_whole
 from .figures import curves_of_runs, curves_of_search, draw_curve, heat_map
 from .tables import as_html, as_latex, as_markdown, tables_of, verdict_lines, without_damaged
 

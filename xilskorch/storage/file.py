@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 from torch import Tensor
 
+from .._utils.randomness import seeded
+from .._utils.writing import write_whole
 from ..files import Preprocessing
 from ..probe import uncompiled
-from ..randomness import seeded
-from ..writing import write_whole
 from .recipes import describe_module, describe_tokenizer, rebuild_module, rebuild_tokenizer
 from .values import NotStorable, decode, encode
 from .weights import with_weights

@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import nn
 
-from ..extras import import_transformers
+from .._utils.extras import import_transformers
+from ..data.texts import Tokenizer
 from ..models import MODELS
-from ..texts import Tokenizer
 from .values import decode, encode
 
 _HEADS = {"text": "AutoModelForSequenceClassification", "images": "AutoModelForImageClassification"}

@@ -1,0 +1,1 @@
+"""Names, seeds, devices, files and optional imports, for all layers."""

@@ -1,0 +1,250 @@
+"""The loop behind the page: the current model, and the training that goes on in the background."""
+
+import base64
+import json
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._utils.names import look_up
+from ..callbacks import EachStep, count_steps
+from ..data.masks import is_text
+from ..data.split import Split
+from ..estimators.classifier import XILClassifier
+from ..evaluation.context import examining
+from ..evaluation.explaining import by_name, suited
+from ..evaluation.proof import comparison
+from ..experiments.build import at, build_explainers, build_net, importing_from
+from ..experiments.data import Data, marked, preprocessing_of, warn_of_strays
+from ..experiments.proving import proof_rows
+from ..experiments.spec import Run, Spec
+from ..experiments.spec_file import SpecError
+from ..interaction import STRATEGIES, FeedbackLoop, Marking
+from ..plot.figures import strength
+from ..storage import saved_preprocessing
+from .mark_editor import Desk
+from .revisions import Revision, Revisions
+from .suggestions import Suggestions
+from .worker import Length, Worker
+
+_RUN = "annotate"
+_OFFERED = "input_x_gradient", "saliency", "grad_cam", "integrated_gradients", "attention_rollout", "occlusion", "lime"
+_SHOWN = "accuracy", "reliance", "counterfactual_accuracy"
+
+
+class Busy(Exception):
+    """The request must wait for the training to end."""
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Workshop:
+    """It uses a spec's own `data`, `model` and `train`, and its first seed. Bad settings fail when it is made."""
+
+    def __init__(self, spec: Spec, path: Path, folder: Path) -> None:
+        if not spec.feedback:
+            raise SpecError("feedback: annotate needs a file to write to. Give its path, or leave this key out.")
+        self.spec, self.title, self.seed = spec.model_copy(update={"runs": {_RUN: Run()}}), path.stem, spec.seeds[0]
+        self.data, self.worker, self.turn = Data(self.spec), Worker(), threading.Lock()
+        settings = json.loads(json.dumps({"data": spec.data, "model": spec.model, "seed": self.seed}, default=str))
+        self.spec.refuse_weights_in(folder)
+        self.revisions = Revisions(folder, settings | {"weights": _stamp(spec.model.get("weights"))})
+        with importing_from(path.resolve().parent):
+            self.train, self.test = self._splits()
+            self.fresh = build_net(self.spec, _RUN, self.seed, self.train)
+            with at("model"):
+                self.untrained = self._finished(clone(self.fresh).fit(self.train.X, self.train.y, xil=[], epochs=0))
+            self.explainers = self._explainers()
+        self.loop = FeedbackLoop(
+            self.untrained, self.train.with_masks, self.train.y, feedback=self.data.feedback, random_state=self.seed
+        )
+        self.loop.marking.names = self.train.names
+        self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
+        warn_of_strays(self.data.feedback, [self.loop.marking, self.test_marking])
+        self.desk, self.suggestions = Desk(self.train, self.loop.marking), Suggestions(self.loop)
+        self.models: dict[int, XILClassifier] = {}
+        self.job: str | None = None
+        self.progress, self.stopping, self.error = 0.0, False, ""
+
+    # What the page asks
+
+    def state(self) -> dict[str, Any]:
+        job, index = self.job, self.revisions.index  # in this order, so that an ended job comes with its model
+        current = index.revisions[index.current].model_dump() | {"number": index.current} if index.revisions else None
+        return {
+            **{"title": self.title, "kind": self.desk.view.kind, "epochs": self.fresh.max_epochs},
+            **{"explainers": [*self.explainers], "strategies": [*STRATEGIES], "marked": self.desk.marking.annotated},
+            **{"job": job, "progress": min(self.progress, 1), "error": self.error, "model": current},
+            "path": str(self.revisions.path(index.current)),
+        }
+
+    def select(self, strategy: str, n: int) -> list[int]:
+        """Rows that were neither shown nor marked, while there are any."""
+
+        def choose() -> list[int]:
+            annotated = self.desk.marking.annotated
+            seen = [*dict.fromkeys([*self.loop.seen, *annotated])]
+            self.loop.net, self.loop.seen = self._model(), seen if len(seen) < len(self.train) else annotated
+            self.loop.seen += (rows := self.loop.select(n, strategy).tolist())
+            return rows
+
+        return self.worker.submit(choose, Length.SELECTION).result()
+
+    def explain(self, row: int, name: str, model: int | None) -> dict[str, Any]:
+        """A model's answer, and its map as signed bytes."""
+
+        def work() -> dict[str, Any]:
+            net, X = self._model(model), self.train.X[row : row + 1]
+            probabilities = net.predict_proba(X)[0]
+            weights = self.desk.view.weights(row, net.explain(X, look_up("explainer", name, self.explainers))[0])
+            return {
+                "prediction": str(net.classes_[probabilities.argmax()]),
+                "probability": float(probabilities.max()),
+                "weights": base64.b64encode(np.round(127 * strength(weights)).astype(np.int8).tobytes()).decode(),
+            }
+
+        return self.worker.submit(work, Length.EXPLANATION).result()
+
+    def suggest(self, row: int) -> dict[str, Any]:
+        if self.desk.view.kind != "images":
+            raise ValueError("Marks spread on images only.")
+        return self.worker.submit(lambda: self.suggestions.for_row(row), Length.SPREADING).result()
+
+    def begin(self) -> None:
+        if not self.revisions.index.revisions:
+            self._start("Training the first model", self._first)
+
+    def revise(self, epochs: int) -> None:
+        if not self.revisions.index.revisions:
+            return self.begin()  # the first training was stopped
+        return self._start("Revising", lambda: self._revise(epochs))
+
+    def roll_back(self) -> None:
+        with self.turn:
+            if self.job:
+                raise Busy("Wait for the training to end, or stop it.")
+            index = self.revisions.index
+            if not index.revisions or (parent := index.revisions[index.current].parent) is None:
+                raise ValueError("There is no revision to roll back.")
+            self.revisions.return_to(parent)
+
+    def stop(self) -> None:
+        self.stopping = True
+
+    # Setting up
+
+    def _splits(self) -> tuple[Split, Split]:
+        """Earlier models keep their test rows and their preprocessing. New rows are for training."""
+        index, first = self.revisions.index, self.revisions.path(0)
+        steps = saved_preprocessing(first) if index.revisions else None
+        train, test = self.data.splits(_RUN, self.seed, index.test_keys, steps)
+        classes = [*map(str, np.unique(train.y))]
+        if index.revisions and not (len(test) and classes == index.classes):
+            self.revisions.forget()
+            return self._splits()
+        self.revisions.index.classes = classes
+        if train.preprocessing is None:  # bundled masks would leave nothing to mark, so they serve the scores only
+            return replace(train, masks=None, reward_masks=None), test
+        if index.test_keys is None:
+            index.test_keys = Marking(self.data.feedback, test.X).keys
+        return train, test
+
+    def _explainers(self) -> dict[str, Any]:
+        with examining(self.untrained, self.train.X[:2]) as subject, at("evaluate.wr"):
+            first = ["saliency"] if is_text(self.train.X) else []  # a word's signed terms mostly cancel
+            offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
+            suiting = suited(subject, [*offered.values()])
+            return {name: explainer for name, explainer in offered.items() if explainer in suiting}
+
+    def _finished(self, net: XILClassifier) -> XILClassifier:
+        net.callbacks, net.module_options_ = self.fresh.callbacks, dict(self.fresh.module_options_)
+        net.preprocessing_ = preprocessing_of(self.train)
+        return net
+
+    # In the worker
+
+    def _model(self, number: int | None = None) -> XILClassifier:
+        """A saved model with the spec's parameters. The last two stay in memory."""
+        index = self.revisions.index
+        if not index.revisions:
+            raise Busy("The first model is not trained yet.")
+        if (number := index.current if number is None else number) >= len(index.revisions):
+            raise ValueError(f"There is no model {number}.")
+        if number not in self.models:
+            params = clone(self.fresh).get_params(deep=False)
+            params = {key: value for key, value in params.items() if not key.startswith("module")}
+            net = XILClassifier.load(self.revisions.path(number), self.untrained.module_, **params)
+            self.models = dict([*self.models.items()][-1:]) | {number: net}
+        return self.models[number]
+
+    def _start(self, job: str, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            except _Stopped:
+                pass
+            except Exception as error:
+                self.error = str(error)
+                if not isinstance(error, ValueError | FloatingPointError):
+                    traceback.print_exc()
+            finally:
+                self.job = None
+
+        with self.turn:
+            if self.job:
+                raise Busy("A training is already running.")
+            self.job, self.progress, self.stopping, self.error = job, 0.0, False, ""
+        self.worker.submit(run, Length.TRAINING)
+
+    def _callbacks(self, epochs: int) -> list[Any]:
+        steps = count_steps(self.fresh, len(self.train), epochs)
+
+        def step() -> None:
+            self.progress += 1 / steps
+            if self.stopping:
+                raise _Stopped
+            self.worker.catch_up()
+
+        return [*(self.fresh.callbacks or []), EachStep(step)]
+
+    def _first(self) -> None:
+        """A model with `weights` is taken as it is."""
+        net = self.untrained
+        if not _stamp(self.spec.model.get("weights")):
+            net = clone(self.fresh).set_params(callbacks=self._callbacks(self.fresh.max_epochs))
+            net.fit(self.train.X, self.train.y, xil=[])
+        self.revisions.add(self._finished(net), Revision(after={"accuracy": net.score(self.test.X, self.test.y)}))
+
+    def _revise(self, epochs: int) -> None:
+        parent, annotations = self.revisions.index.current, len(self.data.feedback)
+        self.loop.net = before = self._model()
+        train, test = marked(self.train, self.desk.marking), marked(self.test, self.test_marking)
+        after = self.loop.revise(max_epochs=epochs, callbacks=self._callbacks(epochs)).net
+        self.loop.earlier.clear()
+        self.job = "Scoring"
+        held_out = proof_rows(train, test, after.spread)
+        evidence = [held_out.evidence(net, self.spec.evaluate.rows) for net in (before, after)]
+        table = comparison(*evidence, doubt=held_out.doubt)
+        revision = Revision(
+            parent=parent,
+            annotations=annotations,
+            measured_on=f"{evidence[1].is_tested.sum()} test rows",
+            **table.filter(_SHOWN, axis=0)[["before", "after"]].to_dict(),
+            **table.attrs,
+        )
+        self.revisions.add(self._finished(after), revision)
+        self.loop.net = self._model()  # without the optimizer's state
+
+
+def _stamp(weights: Any) -> list[int] | None:
+    """It changes when the file is replaced."""
+    found = Path(weights).stat() if isinstance(weights, str) and Path(weights).is_file() else None
+    return None if found is None else [found.st_size, found.st_mtime_ns]

@@ -1,0 +1,1 @@
+"""Rows with their labels and masks, whatever form they came in."""

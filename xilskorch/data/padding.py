@@ -1,0 +1,39 @@
+"""Which positions of a sequence are padding."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .batch import Batch
+
+# The entries of a dict that tell, with the value that each has on padding.
+_FLAGS = {"attention_mask": False, "padding_mask": True, "key_padding_mask": True, "src_key_padding_mask": True}
+
+
+@dataclass(frozen=True)
+class Padding:
+    """An entry of X that marks the padding, a token that fills it, or both."""
+
+    key: str | None
+    token: int | None
+
+    @classmethod
+    def of(cls, batch: Batch, token: int | None) -> "Padding | None":
+        fitting = (key for key in _FLAGS if key in batch.others and batch.others[key].shape == batch.x.shape[:2])
+        key = next(fitting, None)
+        return None if key is None and token is None else cls(key, token)
+
+    def present(self, batch: Batch) -> Tensor:
+        """Whether each position is part of its row, in a shape that broadcasts against x."""
+        if self.key in batch.others:
+            present = batch.others[self.key].bool() != _FLAGS[self.key]
+            return present.view(*present.shape, *[1] * (batch.x.ndim - 2))
+        return torch.ones_like(batch.x, dtype=torch.bool) if self.token is None else batch.x != self.token
+
+    def hide(self, batch: Batch, where: Tensor) -> Batch:
+        """Turn some tokens into padding."""
+        others = dict(batch.others)
+        if self.key in others:
+            others[self.key] = others[self.key].masked_fill(where, _FLAGS[self.key])
+        return replace(batch, x=batch.x.masked_fill(where, self.token or 0), others=others)

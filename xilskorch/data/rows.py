@@ -1,0 +1,241 @@
+"""Inputs, labels and masks under one index, so that nothing can separate a mask from its row."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, Subset
+
+from .batch import Batch
+from .labels import check_labels, encode
+from .lazy import SparseMasks
+from .masks import KINDS, Rule, align, aligned_shape, check_masks, is_dict, is_text, marks_any
+from .sources import Arrays, Collate, Items, to_tensor
+from .text_masks import Words
+from .texts import Texts, Tokenizer
+from .with_masks import WithMasks, from_rows, refuse_rows_of_a_split
+
+
+class Rows(Dataset):
+    """Checked data of any accepted kind. Build it with `as_rows`."""
+
+    def __init__(self, source: Arrays | Items, feedback: dict[str, np.ndarray], key: str | None) -> None:
+        self.source = source
+        self.tokenizer: Tokenizer | None = None
+        self.alternatives: list[list[int]] = []  # the tokens of each word, if the masks are Words(..., swap=True)
+        self.index = np.arange(len(source))
+        self.labels: np.ndarray | None = None
+        self.targets: np.ndarray | None = None  # the output that belongs to each label
+        first = source.read(self.index[:1]).inputs
+        shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
+        self.key = key if key in first else _main_key(first, shapes, feedback)
+        self.shape = shapes[self.key]
+        self.feedback: dict[str, Any] = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
+        self.derived: dict[str, Callable[[Batch], Tensor]] = {}  # masks that are worked out from each batch
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def X(self) -> Self:
+        """skorch's scoring callbacks pass this attribute and `y` to a scorer."""
+        return self
+
+    @property
+    def y(self) -> np.ndarray | None:
+        labels = self._survey[0] if self.labels is None else self.labels
+        return None if labels is None else labels[self.index]
+
+    @property
+    def annotated(self) -> dict[str, np.ndarray]:
+        """For each kind of mask that is present, the positions of the rows that have feedback."""
+        return {kind: np.flatnonzero(marked[self.index]) for kind, marked in self._survey[1].items()}
+
+    def marked_by_hand(self, kind: str) -> np.ndarray:
+        """The positions of the rows that have marks of their own, beyond any mask that all rows share."""
+        masks, marked = self.feedback.get(kind), self.annotated.get(kind, self.index[:0])
+        if isinstance(masks, SparseMasks) and len(masks) > 1:
+            return marked[masks.has_own[self.index[marked]]]
+        return marked[:0] if masks is not None and len(masks) == 1 else marked
+
+    def left_unmarked(self, kind: str) -> np.ndarray:
+        """The positions of the rows in which a person found nothing to mark."""
+        masks = self.feedback.get(kind)
+        if not isinstance(masks, SparseMasks) or len(masks) == 1:
+            return self.index[:0]
+        return np.flatnonzero((masks.has_own & ~masks.marked)[self.index])
+
+    def with_masks(self, kind: str, masks: SparseMasks) -> Self:
+        """A copy with other masks, which are those of the whole source."""
+        rows = self._with_marked(kind, masks.marked)
+        rows.feedback = self.feedback | {kind: masks}
+        return rows
+
+    def with_derived(self, kind: str, derive: Callable[[Batch], Tensor], marked: np.ndarray) -> Self:
+        """A copy whose batches get their masks from `derive`. It marks the source's rows where `marked` is true."""
+        rows = self._with_marked(kind, marked)
+        rows.derived = self.derived | {kind: derive}
+        return rows
+
+    def with_outside_masked(self) -> Self:
+        """If only reward masks are given, a copy in which all that lies outside them must not matter."""
+        marked = self._survey[1]
+        if "reward_masks" not in marked or ("masks" in marked and marked["masks"].any()):
+            return self
+        return self.with_derived("masks", _outside_the_reward, marked["reward_masks"])
+
+    def _with_marked(self, kind: str, marked: np.ndarray) -> Self:
+        labels, others = self._survey
+        rows = copy.copy(self)
+        rows._survey = labels, others | {kind: marked}
+        return rows
+
+    @cached_property
+    def _survey(self) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
+        """The labels in the source and the rows with feedback. A Dataset is read, and so checked, once."""
+        size = len(self.source)
+        marked = {kind: np.broadcast_to(marks_any(masks), size) for kind, masks in self.feedback.items()}
+        labels = []
+        for index in chunks(np.arange(size), 64) if isinstance(self.source, Items) else ():
+            chunk = self.source.read(index)
+            if chunk.labels is not None:
+                labels.append(chunk.labels)
+            if chunk.masks is not None:
+                if "masks" in self.feedback:
+                    raise ValueError("The Dataset's items have masks, and masks= was given too. Drop one.")
+                masks = align(chunk.masks, tuple(chunk.inputs[self.key].shape), "masks")
+                marked.setdefault("masks", np.zeros(size, bool))[index] = marks_any(masks)
+        return np.concatenate(labels) if labels else None, marked
+
+    def subset(self, positions: Sequence[int] | np.ndarray) -> Self:
+        part = copy.copy(self)
+        part.index = self.index[np.asarray(positions, dtype=int)]
+        return part
+
+    def with_targets(self, classes: np.ndarray) -> Self:
+        """A copy whose batches have targets."""
+        rows = copy.copy(self)
+        rows.targets = np.zeros(len(self.source), np.int64)
+        rows.targets[rows.index] = encode(labelled(rows), classes)
+        return rows
+
+    def head(self) -> Batch:
+        """A few rows for a trial pass."""
+        return self.batch(np.arange(min(len(self), 8)))
+
+    def batch(self, positions: Sequence[int] | np.ndarray) -> Batch:
+        index = self.index[np.asarray(positions)]
+        inputs, _, own_masks = self.source.read(index)
+        batch = Batch(inputs.pop(self.key), self.key, inputs)
+        if own_masks is not None:
+            batch.masks = to_tensor(align(own_masks, tuple(batch.x.shape), "masks"))
+        for kind, masks in self.feedback.items():
+            setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
+        if isinstance(self.source, Texts):  # texts are padded to the longest of their batch
+            width = max(int(inputs["attention_mask"].sum(1).max()), 1)
+            batch.others = {key: values[:, :width].long() for key, values in inputs.items()}
+            for name in ("x", *self.feedback):
+                setattr(batch, name, getattr(batch, name)[:, :width])
+        for kind, derive in self.derived.items():
+            setattr(batch, kind, derive(batch))
+        if self.targets is not None:
+            batch.target = torch.from_numpy(self.targets[index])
+        return batch
+
+    def __getitems__(self, positions: Sequence[int]) -> tuple[Batch, Any]:
+        """A whole batch for a DataLoader. Its y holds the user's labels, as `predict` does."""
+        batch = self.batch(index := np.asarray(positions))
+        y = None if self.labels is None else self.labels[self.index[index]]
+        batch.y = to_tensor(y) if y is not None and y.dtype.kind in "biuf" else y
+        return batch, batch.y
+
+    def __getitem__(self, position: int) -> tuple[Any, Any]:
+        batch, y = self.__getitems__([position])
+        inputs = batch.inputs
+        x = {key: values[0] for key, values in inputs.items()} if isinstance(inputs, dict) else inputs[0]
+        return x, None if y is None else y[0]
+
+
+def as_rows(
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    reward_masks: Any = None,
+    *,
+    key: str | None = None,
+    collate: Collate | None = None,
+    tokenizer: Tokenizer | None = None,
+) -> Rows:
+    """Check the data and put it under one index. `key` names the explained entry of a dict."""
+    if isinstance(X, Subset) and isinstance(X.dataset, Rows):
+        X = X.dataset.subset(X.indices)
+    if isinstance(X, Rows) and masks is None and reward_masks is None:
+        return X
+    if type(X).__module__ == "skorch.dataset":  # it only wraps an X and a y
+        X, y = X.X, X.y if y is None else y
+    if isinstance(X, Batch):
+        X, key = WithMasks(X.inputs, X.masks, X.reward_masks), X.key
+    given = {"masks": masks, "reward_masks": reward_masks}
+    if isinstance(X, WithMasks):
+        for kind in KINDS:
+            if given[kind] is None:
+                given[kind] = getattr(X, kind)
+            elif getattr(X, kind) is not None:
+                raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
+        X = X.X
+    for kind in KINDS:
+        if is_dict(given[kind]):
+            refuse_rows_of_a_split(kind)
+            given[kind] = from_rows(given[kind], kind, X)
+    source = Items(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
+    feedback = {
+        kind: values.resolve(source, tokenizer) if isinstance(values, Rule) else check_masks(values, kind, X)
+        for kind, values in given.items()
+        if values is not None
+    }
+    rows = Rows(source, feedback, key)
+    rows.tokenizer = tokenizer
+    if isinstance(given["masks"], Words) and given["masks"].swap and tokenizer is not None:
+        rows.alternatives = [tokenizer.ids_of(word) for word in given["masks"].words]
+    if isinstance(given["reward_masks"], Words) and given["reward_masks"].swap:
+        raise ValueError("swap=True says what must not matter. Pass these Words as masks, not as reward_masks.")
+    if y is not None:
+        rows.labels = check_labels(y)
+        if len(rows.labels) != len(rows):
+            raise ValueError(f"X and y have inconsistent numbers of rows: {len(rows)} and {len(rows.labels)}.")
+    return rows
+
+
+def labelled(rows: Rows) -> np.ndarray:
+    """The rows' labels, which must exist. A Dataset's own labels serve when no y was given."""
+    if rows.labels is None:
+        if (own := rows._survey[0]) is None:
+            raise ValueError(
+                "A classifier requires y to be passed, but the target y is None. Pass y, or a Dataset of (x, y)."
+            )
+        rows.labels = check_labels(own[:, 0] if own.shape[1:] == (1,) else own)
+    return rows.labels[rows.index]
+
+
+def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (index[start : start + size] for start in range(0, len(index), size))
+
+
+def _outside_the_reward(batch: Batch) -> Tensor:
+    rewards: Any = batch.reward_masks
+    has_reward = rewards.flatten(1).any(1).view(-1, *[1] * (rewards.ndim - 1)).bool()
+    return (1 - rewards if rewards.is_floating_point() else rewards == 0) * has_reward
+
+
+def _main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:
+    """The entry of a dict that masks describe: one they fit, then token ids, floats, the largest, the first."""
+
+    def rank(key: Any) -> tuple[bool, bool, bool, int]:
+        fits = all(aligned_shape(masks.shape, shapes[key]) for masks in feedback.values())
+        return fits, key == "input_ids", first[key].is_floating_point(), first[key].numel()
+
+    return max(first, key=rank)

@@ -1,0 +1,60 @@
+"""One part of a data set."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .masks import KINDS, marks_any
+from .text_masks import Spans, Words
+from .with_masks import WithMasks, take, take_masks
+
+
+@dataclass(frozen=True, repr=False)
+class Split:
+    """Rows with their labels. `masks` marks what must not matter and `reward_masks` what should, or is None.
+
+    Rows from files also have their `names`, their `groups` if any, the `preprocessing` that made X, and for a
+    table the `cells` that it was made from.
+    """
+
+    X: Any
+    y: np.ndarray
+    masks: Any = None
+    reward_masks: Any = None
+    names: Any = None
+    groups: Any = None
+    cells: Any = None
+    preprocessing: Any = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> Self:
+        index = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
+        given = [name for name in ("X", "y", "names", "groups", "cells") if getattr(self, name) is not None]
+        parts = {name: take(getattr(self, name), index) for name in given}
+        return replace(self, **parts, **{kind: take_masks(getattr(self, kind), index) for kind in KINDS})
+
+    @property
+    def with_masks(self) -> WithMasks:
+        return WithMasks(self.X, self.masks, self.reward_masks)
+
+    @property
+    def marked(self) -> np.ndarray:
+        """The positions of the rows that have a mask, or if there are no masks, a reward mask."""
+        masks = self.reward_masks if self.masks is None else self.masks
+        if masks is None:
+            return np.arange(0)
+        if isinstance(masks, Words):
+            return np.flatnonzero([*map(len, masks.spans([*self.X]))])
+        marked = [*map(bool, masks.entries)] if isinstance(masks, Spans) else marks_any(masks)
+        return np.flatnonzero(np.broadcast_to(marked, len(self)))
+
+    def sample(self, size: int) -> Self:
+        """At most `size` random rows with a mask, and as many without, which refills draw from too."""
+        rng, parts = np.random.default_rng(0), (marked := self.marked, np.setdiff1d(np.arange(len(self)), marked))
+        return self[np.sort(np.concatenate([rng.choice(rows, min(size, len(rows)), replace=False) for rows in parts]))]
+
+    def __repr__(self) -> str:
+        return f"Split(X={self.X.shape}, y, masks, reward_masks)"

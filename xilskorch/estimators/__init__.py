@@ -1,0 +1,1 @@
+"""The glue between the loss and skorch."""

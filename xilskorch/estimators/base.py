@@ -1,0 +1,386 @@
+"""A skorch classifier that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
+
+import copy
+import difflib
+import dis
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import skorch.dataset
+import torch
+from sklearn.utils import Tags, check_random_state, compute_class_weight
+from sklearn.utils.validation import validate_data
+from skorch.callbacks import InputShapeSetter
+from torch import Tensor, nn
+
+from .._utils.devices import resolve, sent
+from .._utils.memory import reusing_memory
+from .._utils.names import unknown
+from .._utils.randomness import child_seed, seeded
+from ..data.batch import Batch
+from ..data.labels import encode, resolve_classes
+from ..data.masks import Rule
+from ..data.rows import Rows, as_rows, labelled
+from ..data.texts import Tokenizer
+from ..data.with_masks import WithMasks, count_rows
+from ..models import SelfSizing
+from ..probe import Network, Traits, tuned, uncompiled
+from ..training.learning_rate import RATES, has_batch_norm, safe_rate, trial_batch
+from .devices import OnAnyDevice
+
+
+class Parts(NamedTuple):
+    train: Rows
+    valid: Rows | None
+
+
+class Estimator(OnAnyDevice):
+    """The part of `XILClassifier` that has nothing to do with explanations."""
+
+    class_weight: Any
+    random_state: Any
+    tokenizer: Any
+    mixed_precision: bool
+    virtual_params_: dict[str, Any]
+    passed_kernel_trial_ = False  # in the fit of a model that was saved
+    fitted_attributes: tuple[str, ...] = (
+        *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
+        *("n_features_in_", "feature_names_in_", "input_key_", "passed_kernel_trial_"),
+    )
+
+    # Initialising
+
+    def initialize(self) -> Self:
+        state = self.random_state
+        plain = state is None or isinstance(state, Integral)
+        self.seed_ = state if plain else int(check_random_state(state).randint(2**31))
+        return super().initialize()
+
+    def initialize_module(self) -> Self:
+        with seeded(getattr(self, "seed_", None), resolve(self.device)):
+            self.module_ = self._own_instance("module")
+        for learned in ("traits_", "lr_"):
+            self.__dict__.pop(learned, None)
+        return self
+
+    def initialize_criterion(self) -> Self:
+        self.criterion_ = self._own_instance("criterion")
+        if isinstance(self.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss):
+            raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")
+        return self
+
+    def _own_instance(self, name: str) -> Any:
+        given = getattr(self, name)
+        instance = self.initialized_instance(given, self.get_params_for(name))
+        return copy.deepcopy(instance) if instance is given else instance
+
+    def initialize_optimizer(self, *args: Any, **kwargs: Any) -> Self:
+        if isinstance(self.lr, str) and self.lr != "auto":
+            raise ValueError(f"lr must be 'auto' or a number, but got the string {self.lr!r}.")
+        return super().initialize_optimizer(*args, **kwargs)
+
+    def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> tuple[Any, dict[str, Any]]:
+        args, kwargs = super().get_params_for_optimizer(prefix, named_parameters)
+        if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) and _can_fuse(args[0], kwargs):
+            kwargs = kwargs | {"fused": True}
+        if kwargs["lr"] != "auto":
+            return args, kwargs
+        groups = [group | {"auto_lr": "lr" not in group} for group in args[0]]
+        return (groups,), kwargs | {"lr": getattr(self, "lr_", RATES[0])}
+
+    def get_params(self, deep: bool = True, **kwargs: Any) -> dict[str, Any]:
+        params = super().get_params(deep=deep, **kwargs)
+        return {key: value for key, value in params.items() if key != "_params_to_validate"}
+
+    def set_params(self, **params: Any) -> Self:
+        if self.initialized_:  # skorch would refuse these, or forget them at the next fit
+            for key in [key for key in params if key.startswith(("iterator_", "dataset"))]:
+                setattr(self, key, params.pop(key))
+            self.__dict__.update(
+                {key: params[key] for key in params if key.startswith("optimizer__") and key.count("__") == 1}
+            )
+        super().set_params(**params)
+        if self.initialized_ and params.get("lr") == "auto":
+            for group in self.optimizer_.param_groups:
+                group["lr"] = getattr(self, "lr_", RATES[0])
+        return self
+
+    # Data
+
+    def get_rows(
+        self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, training: bool = False
+    ) -> Rows:
+        """X of any accepted kind, checked against what the estimator was fitted on."""
+        table = X.X if isinstance(X, WithMasks) else X
+        options = self.get_params_for("dataset")
+        is_custom = options or self.dataset is not skorch.dataset.Dataset
+        if is_custom and not isinstance(table, torch.utils.data.Dataset | Batch):
+            dataset = self.dataset(table, y, **options)
+            X = WithMasks(dataset, X.masks, X.reward_masks) if isinstance(X, WithMasks) else dataset
+        collate = self.get_params_for("iterator_train" if training else "iterator_valid").get("collate_fn")
+        key = getattr(self, "input_key_", None)
+        tokenizer = None if self.tokenizer is None else Tokenizer(self.tokenizer, getattr(self, "module_", None))
+        rows = as_rows(X, y, masks, reward_masks, key=key, collate=collate, tokenizer=tokenizer)
+        is_table = len(rows.shape) == 2 and rows.key is None and not isinstance(table, torch.utils.data.Dataset | Batch)
+        if is_table and hasattr(self, "n_features_in_") and not (hasattr(self, "traits_") and self.traits_.takes_ids):
+            validate_data(self, table, reset=False, skip_check_array=True)
+        return rows
+
+    def get_dataset(self, X: Any, y: Any = None) -> Rows:
+        return self.get_rows(X.X if isinstance(X, WithMasks) else X, y)  # a rule need not match rows to predict
+
+    def check_data(self, X: Any, y: Any = None) -> None:
+        """The data was checked when it became rows."""
+
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Parts:
+        if isinstance(X, Parts):
+            return X
+        with seeded(self.seed_):  # a random split stays the same from one partial_fit to the next
+            train, valid = super().get_split_datasets(X, y, **fit_params)
+        return Parts(self._with_targets(train), None if valid is None else self._with_targets(valid))
+
+    def _with_targets(self, dataset: Any) -> Rows:
+        return self.get_rows(dataset).with_targets(self.classes_)
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        name = "iterator_train" if training else "iterator_valid"
+        options = self.get_params_for(name) | {
+            "batch_size": self._batch_size(dataset, name),
+            "collate_fn": _whole_batch,
+        }
+        if "batch_sampler" in options:
+            del options["batch_size"]
+        elif training and "sampler" not in options:
+            # Batch norm cannot train on one row, and shuffling leaves out another row in each epoch.
+            lone = len(dataset) > 1 and len(dataset) % options["batch_size"] == 1
+            options = {"shuffle": True, "drop_last": lone and has_batch_norm(self.module_)} | options
+        if not training:  # a loader draws a seed, which must not come from the global generator
+            options.setdefault("generator", torch.Generator())
+        return getattr(self, name)(self.get_rows(dataset), **options)
+
+    def _batch_size(self, dataset: Any, iterator: str) -> int:
+        size = self.get_params_for(iterator).get("batch_size", self.batch_size)
+        if not isinstance(size, Integral) or (int(size) < 1 and size != -1):
+            raise ValueError(f"batch_size must be a positive integer, or -1 for all rows, but got {size!r}.")
+        return len(dataset) if size == -1 else min(int(size), len(dataset))
+
+    # Fitting
+
+    def _fit_rows(self, X: Any, y: Any, feedback: Mapping[str, Any], classes: Any, **fit_params: Any) -> None:
+        """Everything that `partial_fit` does."""
+        with self._all_or_nothing(), reusing_memory():
+            if not self.initialized_:
+                self.initialize()
+            with seeded(child_seed(self.seed_, len(self.history)), resolve(self.device)):
+                for _, callback in self.callbacks_:
+                    if isinstance(callback, InputShapeSetter):  # the trial pass needs the final module
+                        callback.on_train_begin(self, X, y)
+                groups = {key: fit_params.pop(key) for key in fit_params.keys() & {"groups"}}
+                arguments = self._forward_arguments(fit_params, X)
+                rows = self.get_rows(X, y, **feedback, training=True)
+                self._learn_shapes(X, rows, classes, arguments)
+                parts = self.get_split_datasets(rows, rows.y, **groups)
+                self._train(self._begin_training(parts, arguments), X, y, fit_params)
+
+    def _forward_arguments(self, fit_params: Mapping[str, Any], X: Any) -> dict[str, Any]:
+        """The fit parameters that skorch hands to the module's `forward`."""
+        arguments = {key: value for key, value in fit_params.items() if key not in ("epochs", "_routing_method")}
+        signature = inspect.signature(uncompiled(self.module_).forward).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
+        own = [*[*inspect.signature(self.fit).parameters][2:-1], "epochs", "groups"]
+        for key in arguments.keys() - signature.keys():
+            if not takes_any or self._cannot_be_for_forward(key, arguments[key], own, X):
+                raise TypeError(unknown("fit parameter", key, [*own, *[*signature][1:]]))
+        return arguments
+
+    def _cannot_be_for_forward(self, key: str, value: Any, own: list[str], X: Any) -> bool:
+        """A `forward` with **kwargs would swallow a misspelt name, a constructor's, or data with an entry per row."""
+        is_misspelt = bool(difflib.get_close_matches(key.lower(), own, cutoff=0.7))
+        is_data = isinstance(value, Rule) or getattr(value, "shape", ())[:1] == (count_rows(X),)
+        return is_misspelt or is_data or key == "sample_weight" or key in self.get_params(deep=False)
+
+    def _learn_shapes(self, X: Any, rows: Rows, classes: Any, arguments: dict[str, Any]) -> None:
+        """Size the module's lazy layers, and find the label of each output."""
+        labels, module = labelled(rows), uncompiled(self.module_)
+        fitted = getattr(self, "classes_inferred_", None)
+        known: Any = next((given for given in (classes, self.classes, fitted) if given is not None), None)
+        for other in (self.classes, fitted):
+            if other is not None and not np.array_equal(known, other):
+                raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
+        if isinstance(module, SelfSizing):
+            module.size_for(len(np.unique(labels) if known is None else known))
+        self.traits_ = tuned(Network.inspect(module, rows.head(), arguments), rows, training=True).traits
+        self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
+        self.input_key_ = rows.key
+        if rows.key is None and not hasattr(self, "n_features_in_"):
+            table = X.X if isinstance(X, WithMasks) else X
+            if hasattr(table, "columns"):
+                validate_data(self, table, skip_check_array=True)
+            self.n_features_in_ = rows.shape[1]
+
+    def _begin_training(self, parts: Parts, arguments: dict[str, Any]) -> Parts:
+        """Set up what depends on the training rows, and return the rows to train and validate on."""
+        train = parts.train
+        self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
+        if not hasattr(self, "lr_") and self.lr == "auto":
+            with seeded(0, resolve(self.device)):
+                self.lr_ = safe_rate(self._network(arguments=arguments), trial_batch(train))
+            for group in self.optimizer_.param_groups:
+                group["lr"] = self.lr_ if group.get("auto_lr") else group["lr"]
+        return parts
+
+    def _weigh_classes(self, train: Rows) -> Tensor:
+        criterion, labels = uncompiled(self.criterion_), labelled(train)
+        if (
+            not hasattr(criterion, "weight")
+            or getattr(self.criterion, "weight", None) is not None
+            or "weight" in self.get_params_for("criterion")
+        ):
+            raise ValueError("class_weight needs a criterion with a `weight` that is not already set.")
+        if isinstance(self.class_weight, Mapping):
+            encode(np.array([*self.class_weight]), self.classes_, "class_weight")
+        weights, seen = np.ones(len(self.classes_)), np.unique(labels)
+        weights[encode(seen, self.classes_)] = compute_class_weight(self.class_weight, classes=seen, y=labels)
+        weights /= weights[encode(labels, self.classes_)].mean()
+        network = self._network()
+        criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
+        return criterion.weight.cpu()
+
+    def _train(self, parts: Parts, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
+        self.stopped_by_callback_ = False
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            self.fit_loop(parts, **fit_params)
+        except KeyboardInterrupt:
+            # EarlyStopping ends a fit this way. Ctrl-C keeps the model too, but must also end a search.
+            if not self.stopped_by_callback_:
+                self.notify("on_train_end", X=X, y=y)
+                raise
+        self.notify("on_train_end", X=X, y=y)
+        if not all(parameter.isfinite().all() for parameter in self.module_.parameters()):
+            raise FloatingPointError("The last step left weights that are not finite. Lower lr.")
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        try:
+            super().notify(method_name, **cb_kwargs)
+        except KeyboardInterrupt as interrupt:
+            self.stopped_by_callback_ = _comes_from_a_raise(interrupt)
+            raise
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """After an error, go back to the model that there was, or to none."""
+        before = None
+        if self.initialized_:
+            before = dict(self.__dict__), len(self.history), self._states()
+        try:
+            yield
+        except Exception:
+            self._forget() if before is None else self._restore(*before)
+            raise
+        finally:
+            if self.initialized_:
+                self.module_.eval().zero_grad()
+
+    def _states(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in ("module_", "optimizer_")}
+        lazy = any(map(nn.parameter.is_lazy, self.module_.parameters()))
+        return {} if lazy else {name: copy.deepcopy(part.state_dict()) for name, part in parts.items()}
+
+    def _restore(self, attributes: dict[str, Any], n_epochs: int, states: dict[str, Any]) -> None:
+        if not states:
+            return self._forget()
+        self.__dict__.clear()
+        self.__dict__.update(attributes)
+        del self.history[n_epochs:]
+        for name, state in states.items():
+            getattr(self, name).load_state_dict(state)
+        return None
+
+    def _forget(self) -> None:
+        for name in self.fitted_attributes:
+            with suppress(AttributeError):
+                delattr(self, name)
+        self.initialized_, self.virtual_params_ = False, {}
+
+    # One step
+
+    def traits_for(self, batch: Batch, arguments: dict[str, Any] | None = None) -> Traits:
+        """An estimator that was loaded, not fitted, learns its module's traits from the first batch."""
+        if not hasattr(self, "traits_"):
+            network = Network.inspect(self.module_, batch.take(torch.arange(len(batch))[:8]), arguments)
+            is_worth_it = self.passed_kernel_trial_
+            self.traits_ = (tuned(network, as_rows(batch), many_passes=True) if is_worth_it else network).traits
+        return self.traits_
+
+    def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
+        traits = self.traits_ if batch is None else self.traits_for(batch, arguments)
+        context: dict[str, Any] = {"read": self.get_rows, "classes": getattr(self, "classes_inferred_", None)}
+        return Network(self.module_, traits, arguments or {}, mixed_precision=self.mixed_precision, **context)
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        """The logits `(N, K)` of a batch."""
+        if not isinstance(x, Batch):
+            rows = self.get_rows(x)
+            x = rows.batch(np.arange(len(rows)))
+        network = self._network(x, fit_params)
+        return network(network.prepare(x), eager=False)
+
+    def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
+        """The criterion on logits and the user's labels."""
+        known = X.target if isinstance(X, Batch) and X.y is y_true else None
+        target = sent(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
+        wants_log_probabilities = isinstance(uncompiled(self.criterion_), nn.NLLLoss)
+        return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
+
+    # Predicting
+
+    def _get_predict_nonlinearity(self) -> Any:
+        self.check_is_fitted()
+        return _softmax if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each label in `classes_`."""
+        with reusing_memory():
+            return super().predict_proba(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        outputs = self.predict_proba(X).argmax(1)
+        return self.classes_[outputs] if hasattr(self, "classes_") else outputs
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy. A Dataset's own labels serve when y is left out."""
+        return super().score(X, labelled(self.get_dataset(X)) if y is None else y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        return tags
+
+
+def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:
+    """Whether Adam's fused kernel suits these parameters, and the user has not chosen another."""
+    values = [parameter.data for group in groups for parameter in group["params"]]
+    chosen = {"fused", "foreach", "differentiable", "capturable"} & set(options).union(*groups)
+    return not chosen and all(v.is_floating_point() and v.is_contiguous() and (v.is_cpu or v.is_cuda) for v in values)
+
+
+def _comes_from_a_raise(error: BaseException) -> bool:
+    """Ctrl-C may fall into a callback too, and must not pass for its decision to stop."""
+    place: Any = error.__traceback__
+    while place.tb_next:
+        place = place.tb_next
+    return place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def _whole_batch(batch: Any) -> Any:
+    return batch
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    return logits.softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))

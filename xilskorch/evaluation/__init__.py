@@ -1,0 +1,1 @@
+"""Explaining and scoring a model without changing it."""

@@ -1,0 +1,99 @@
+"""Every measure of one model in one table."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..explainers import Explainer, with_map
+from ..refills.refiller import Refill
+from .context import Subject, examining, has_module
+from .explaining import by_name, suited
+from .metrics import floor_of, wrong_reason_of
+from .proof import Measure, check_groups, estimate, gather, measures_of
+
+_EXPLAINED_VALUES = 2**20
+_PAPERS_EXPLAINERS = "input_gradient", "grad_cam", "integrated_gradients", "lime"
+_ONLY_IN_COMPARE = "balanced_accuracy", "auc", "recall_"
+
+
+def audit(
+    net: Any,
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    explainers: Sequence[Any] | None = None,
+    *,
+    groups: Any = None,
+    reward_masks: Any = None,
+    wr_rows: int | None = None,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """Does a model use the masked features? All measures, each with a 95 % bootstrap interval over rows.
+
+    Parameters
+    ----------
+    net
+        As in `explain`: it may be a bare module that was trained elsewhere. Anything else with `predict_proba`,
+        such as gradient boosting, gets all measures but wr.
+    explainers
+        Those to report wr for. By default the paper's four, without Grad-CAM if it does not suit the model.
+    groups : array-like of shape (N,), optional
+        Each row's group, such as its hospital. It adds each group's accuracy and the worst.
+    wr_rows
+        wr is computed on at most this many annotated rows, drawn at random. By default that is 200, and fewer
+        for large rows, down to 10 for photos of 224×224, where LIME takes seconds for each.
+    reward_masks, refill, n_refills, random_state
+        As in `reliance_score`.
+
+    Returns
+    -------
+    table : DataFrame
+        One row per measure, with its `value`, the interval's `low` and `high`, and the number of `rows`. A wr
+        also has its count of `blank` maps and its `floor`: the wr of the same network with the masked features
+        held at zero, where it cannot use them. `counterfactual_accuracy` is to be compared with `factual_accuracy`,
+        which is that of the same rows as they are. Both weigh the classes equally, as reliance does.
+    """
+    rng = np.random.default_rng(random_state)
+    if explainers and not has_module(net):
+        raise TypeError(f"wr needs a torch module to explain, but got {type(net).__name__}. Leave out explainers.")
+    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+        if explainers is None and has_module(net):
+            explainers = suited(subject, _PAPERS_EXPLAINERS)
+        chosen = {name: with_map(explainer) for name, explainer in by_name(explainers).items()} if explainers else {}
+        groups = check_groups(groups, len(subject.rows))
+        marked = subject.annotated()
+        measures = measures_of(gather(subject, refill, n_refills, random_state), groups)
+        table = {
+            name: estimate(measure, rng)._asdict()
+            for name, measure in measures.items()
+            if not name.startswith(_ONLY_IN_COMPARE)
+        }
+        _warn_of_training_rows(subject)
+        if wr_rows is None:
+            wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(subject.rows.shape[1:]), 10, 200))
+        explained = np.sort(rng.permutation(marked)[:wr_rows])
+        table |= {f"wr_{name}": _wr(subject, explainer, explained, rng) for name, explainer in chosen.items()}
+    columns = ["value", "low", "high", "floor", "rows", "blank"]
+    frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)
+    return frame.astype({"rows": int, "blank": "Int64"}).rename_axis("measure")
+
+
+def _wr(subject: Subject, explainer: Explainer, positions: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    result = wrong_reason_of(subject, explainer, positions)
+    found = estimate(Measure(result.per_row, np.zeros(len(result.per_row))), rng)._replace(value=result.score)
+    return found._asdict() | {"floor": floor_of(subject, explainer, positions), "blank": result.n_blank}
+
+
+def _warn_of_training_rows(subject: Subject) -> None:
+    is_seen = subject.was_trained_on()[subject.annotated()]
+    if is_seen.mean() > 0.5:
+        warnings.warn(
+            f"The model was trained on {is_seen.sum()} of these {len(is_seen)} marked rows, so their scores prove "
+            "nothing. Audit held-out rows. spread_masks(X, masks, to=X_test) gives them marks.",
+            stacklevel=3,
+        )

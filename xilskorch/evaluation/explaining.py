@@ -1,0 +1,75 @@
+"""One map for each row, from any explainers."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..data.masks import to_array
+from ..data.rows import Rows
+from ..data.texts import Texts
+from ..data.with_masks import WithMasks
+from ..explainers import Explainer, as_explainer
+from ..probe import Needs, Probe
+from .context import Subject, examining
+
+
+def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
+    """One map per row.
+
+    Parameters
+    ----------
+    net
+        A fitted `XILClassifier`, a Pipeline or search that ends in one, or a bare `nn.Module`.
+    explainer
+        A name, an `Explainer` or a captum attribution class. A list or dict of them gives a dict of results,
+        from one shared pass.
+    target
+        The label to explain, or one per row. By default each row's predicted class.
+
+    Returns
+    -------
+    maps : ndarray
+        `(N, H, W)` for images, with channels summed; `(N, T)` for token ids; X's shape otherwise.
+        For strings it is a list with a Series of each text's words.
+    """
+    explainers = by_name(explainer)
+    with examining(net, X.X if isinstance(X, WithMasks) else X) as subject:
+        size, targets = len(subject.rows), subject.targets(target)
+        found = zip(*(maps for maps, _ in subject.maps([*explainers.values()], np.arange(size), targets)), strict=True)
+        results = {name: _joined(parts, subject.rows) for name, parts in zip(explainers, found, strict=True)}
+    return results if isinstance(explainer, list | tuple | Mapping) else results.popitem()[1]
+
+
+def by_name(explainers: Any) -> dict[str, Explainer]:
+    """One explainer, a list of them or a dict, as a dict."""
+    if isinstance(explainers, Mapping):
+        named = {name: as_explainer(explainer) for name, explainer in explainers.items()}
+    else:
+        listed = [*map(as_explainer, explainers if isinstance(explainers, list | tuple) else [explainers])]
+        if len(named := {explainer.name: explainer for explainer in listed}) < len(listed):
+            raise ValueError("Two explainers have the same name. Pass a dict that gives each its own.")
+    if not named:
+        raise ValueError("The list of explainers is empty. Name one at least.")
+    return named
+
+
+def suited(subject: Subject, explainers: Sequence[Any]) -> list[Explainer]:
+    """Those of the explainers that suit the model."""
+    candidates = [*map(as_explainer, explainers)]
+    needs = reduce(or_, (explainer.needs for explainer in candidates), Needs())
+    probe = Probe(
+        subject.network,
+        next(subject.batches(np.arange(1)))[1],
+        needs if subject.network.traits.transformer else Needs(),
+    )
+    return [explainer for explainer in candidates if not explainer.unmet(probe)]
+
+
+def _joined(parts: Sequence[Tensor], rows: Rows) -> Any:
+    if parts[0].ndim > 1 and isinstance(rows.source, Texts):
+        return rows.source.by_word([row for part in parts for row in to_array(part)], rows.index)
+    return np.concatenate([to_array(part) for part in parts])

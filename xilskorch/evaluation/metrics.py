@@ -1,0 +1,191 @@
+"""Does a model use what it must not? Asked of an explainer (wr), or of the model itself (refills)."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import compute_sample_weight
+from skorch.callbacks.scoring import convert_sklearn_metric_function
+from torch import Tensor
+
+from .._utils.names import look_up
+from ..data.labels import encode
+from ..data.masks import align, as_weights, check_masks, to_array
+from ..data.sources import to_tensor
+from ..explainers import Explainer, with_map
+from ..refills.refiller import Refill, masks_of
+from .context import Subject, examining, require_feedback
+from .overlap import WrongReason, overlap
+from .proof import Measure, run_trials
+
+
+def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
+    """The paper's wr (Eq. 2) for maps from any source: the share of the mask on which they are active.
+
+    Maps `(N, C, H, W)` are summed over channels. Their positive part is scaled to [0, 1] in each row, and is
+    active above `threshold`, by default the mean of the scaled maps. Rows without feedback and blank maps are
+    left out. If all maps are blank, the score is the worst, 1.
+    """
+    maps, masks = to_array(maps), to_array(check_masks(masks, "masks"))
+    if not np.isfinite(maps).all():
+        raise ValueError("maps contains NaN or infinity. Check the model's weights.")
+    if maps.ndim == 3 and masks.ndim == 4:
+        maps = maps[:, None].repeat(masks.shape[1], axis=1) / masks.shape[1]
+    values = to_tensor(maps).double()
+    weights = as_weights(to_tensor(align(masks, maps.shape, "masks")), values.dtype).expand_as(values)
+    if values.ndim == 4:
+        values, weights = values.sum(1), weights.amax(1)
+    marked = weights.flatten(1).any(1)
+    require_feedback(int(marked.sum()))
+    values, weights = values[marked], weights[marked]
+    return _reported(overlap(lambda start: [] if start else [(values, weights, None)], len(maps), threshold))
+
+
+def wr_score(
+    net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
+) -> float:
+    """`wrong_reason` of a model's explanations of its predictions, as a fraction. Lower is better.
+
+    `net` and `explainer` are as in `explain`. `masks` may be left out if X carries them.
+    """
+    return _reported(wr_details(net, X, masks, explainer, threshold))
+
+
+def wr_details(
+    net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
+) -> WrongReason:
+    """`wr_score`, with each row's value and the counts of the rows that were left out."""
+    explainer = with_map(explainer)
+    with examining(net, X, masks=masks) as subject:
+        return wrong_reason_of(subject, explainer, subject.annotated(), threshold)
+
+
+def reliance_score(
+    net: Any,
+    X: Any,
+    masks: Any = None,
+    kind: str = "prediction",
+    *,
+    y: Any = None,
+    reward_masks: Any = None,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> float:
+    """How much a model's answer depends on the masked part, from 0 to 1. Lower is better.
+
+    The classes weigh equally, so that a shortcut to a rare class shows as clearly as any.
+
+    Parameters
+    ----------
+    net
+        As in `explain`, or anything with `predict_proba`.
+    kind
+        "prediction" is the share of predictions that change when the masked part is refilled. "probability"
+        is how far the probabilities move: their mean total variation distance.
+    y
+        The labels. Without them, each row counts for the class that the model gives it.
+    reward_masks
+        If there are no `masks`, what lies outside these is refilled.
+    refill
+        "swap" for another row's contents, "neutral", "noise", or a callable `(x, masks) -> x`.
+    n_refills
+        How often each row is refilled. Rows without feedback are left out, unless their whole class has none.
+    """
+    change = look_up("kind of reliance", kind, _CHANGES)
+    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+        targets = None if subject.rows.y is None else encode(subject.labels, subject.classes(subject.labels))
+        trials = run_trials(subject, targets, refill, n_refills, random_state)
+    return Measure(change(trials), trials.classes).value
+
+
+def counterfactual_score(
+    net: Any,
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    scoring: Any = "accuracy",
+    *,
+    reward_masks: Any = None,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> float:
+    """A scikit-learn score with the masked part refilled, which a shortcut cannot help with. Classes weigh equally.
+
+    `scoring` is a scorer, its name, or a metric `(y_true, y_pred)`. The rest is as in `reliance_score`.
+    """
+    scorer = as_scorer(scoring)
+    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+        classes = subject.classes(subject.labels)
+        trials = run_trials(subject, encode(subject.labels, classes), refill, n_refills, random_state)
+        labels = np.tile(subject.labels[trials.rows], n_refills)
+    # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
+    order = np.argsort(classes)
+    return _with_equal_classes(scorer, _Echo(classes[order]), np.concatenate(trials.after)[:, order], labels)
+
+
+def _with_equal_classes(scorer: Any, model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    if "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters:
+        return float(scorer(model, X, y, sample_weight=compute_sample_weight("balanced", y)))
+    # For a scorer that takes no weights, the rows of the smaller classes are repeated.
+    by_class = [np.flatnonzero(y == label) for label in np.unique(y)]
+    rows = np.concatenate([np.resize(own, max(map(len, by_class))) for own in by_class])
+    return float(scorer(model, X[rows], y[rows]))
+
+
+def as_scorer(scoring: Any) -> Any:
+    if isinstance(scoring, str):
+        scoring = look_up("scoring", scoring, {name: name for name in get_scorer_names()})
+    return get_scorer(convert_sklearn_metric_function(scoring))
+
+
+_CHANGES = {
+    "prediction": lambda trials: trials.changed,
+    "probability": lambda trials: np.abs(trials.after - trials.before).sum(2).mean(0) / 2,
+}
+
+
+class _Echo(ClassifierMixin, BaseEstimator):
+    """A classifier whose X is its probabilities, so that any scorer can judge answers that we already have."""
+
+    def __init__(self, classes: np.ndarray) -> None:
+        self.classes = self.classes_ = classes
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[X.argmax(1)]
+
+
+def wrong_reason_of(
+    subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
+) -> WrongReason:
+    def chunks(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
+        for (maps,), probe in subject.maps([explainer], positions[start:]):
+            yield maps, probe.layout.marks(masks_of(probe.batch)), probe.present_in_map
+
+    return overlap(chunks, len(subject.rows), threshold)
+
+
+def floor_of(subject: Subject, explainer: Explainer, positions: np.ndarray) -> float:
+    """The wr of the network with the masked features held at zero. It may well have nothing but blank maps."""
+    floor = wrong_reason_of(replace(subject, network=replace(subject.network, blind=True)), explainer, positions)
+    return floor.score if len(floor.per_row) else 0.0
+
+
+def _reported(result: WrongReason) -> float:
+    """The score, with a warning if it rests on a minority of the maps."""
+    if result.n_blank > len(result.per_row):
+        warnings.warn(
+            f"{result.n_blank} of {result.n_blank + len(result.per_row)} maps are blank and were left out of wr. "
+            "Judge this model by reliance_score too.",
+            stacklevel=3,
+        )
+    return result.score

@@ -1,0 +1,136 @@
+"""Any model with `predict_proba` as a network without gradients, so that refills can be tried on it.
+
+Refills work on numbers. So X is encoded as numbers here, and each batch is decoded again for the model.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from ..data.masks import KINDS, is_dict, is_text, to_array
+from ..data.padding import Padding
+from ..data.rows import Rows, as_rows
+from ..data.text_masks import pieces_of
+from ..data.with_masks import WithMasks
+from ..probe import Network, Traits
+
+Decode = Callable[[np.ndarray], Any]
+_SMALLEST = 1e-300  # a probability of zero has no logit
+
+
+def as_network(model: Any, X: Any, y: Any, masks: Any, reward_masks: Any) -> tuple[Network, Rows]:
+    """Masks describe X as the model takes it, also if the model is a Pipeline."""
+    given = X if isinstance(X, WithMasks) else WithMasks(X)
+    if is_dict(given.X) or isinstance(given.X, torch.utils.data.Dataset):
+        raise TypeError(f"For a {type(model).__name__}, X must be an array, a DataFrame or a list of texts.")
+    pieces = _Pieces() if is_text(given.X) else None
+    numbers, decode = (given.X, pieces.decoder_like(given.X)) if pieces else _encoded(given.X)
+    carrier = WithMasks(numbers, *(getattr(given, kind) for kind in KINDS))
+    rows = as_rows(carrier, y, masks, reward_masks, tokenizer=pieces)  # type: ignore[arg-type]
+    module = _Answering(model, decode)
+    traits = Traits(
+        takes_ids=pieces is not None,
+        padding=Padding("attention_mask", 0) if pieces else None,
+        unnamed=("input_ids", "attention_mask"),
+        n_outputs=module(rows.head().x).shape[1],
+    )
+    return Network(module, traits, classes=getattr(model, "classes_", None)), rows
+
+
+class _Answering(nn.Module):
+    def __init__(self, model: Any, decode: Decode) -> None:
+        super().__init__()
+        self.answer = lambda numbers: model.predict_proba(decode(numbers))
+        self.precision = nn.Parameter(torch.zeros((), dtype=torch.float64))  # batches get their type from it
+
+    def forward(self, x: Tensor) -> Tensor:
+        probabilities = torch.tensor(to_array(self.answer(x.numpy())), dtype=torch.float64)
+        if probabilities.ndim != 2 or probabilities.shape[1] < 2:
+            raise ValueError(f"predict_proba must give a column for each class, not {tuple(probabilities.shape)}.")
+        return probabilities.clamp_min(_SMALLEST).log()
+
+
+def _encoded(X: Any) -> tuple[Any, Decode]:
+    if sparse.issparse(X):
+        return X, lambda numbers: type(X)(numbers.astype(X.dtype))
+    if isinstance(X, pd.DataFrame):
+        return _encoded_table(X)
+    array = to_array(X)
+    if array.ndim != 2:
+        return array, lambda numbers: numbers.astype(array.dtype)
+    table, decode = _encoded_table(pd.DataFrame(array))
+    return table.to_numpy(), lambda numbers: decode(numbers).to_numpy(array.dtype)
+
+
+def _encoded_table(table: pd.DataFrame) -> tuple[pd.DataFrame, Decode]:
+    """Columns of finite floats stand for themselves. In any other, a number stands for each distinct value."""
+    columns, values_of = [], {}
+    for place, (_, column) in enumerate(table.items()):
+        if pd.api.types.is_float_dtype(column) and np.isfinite(column.to_numpy(float, na_value=np.nan)).all():
+            columns.append(column.to_numpy(float))
+        else:
+            codes, _ = pd.factorize(column, sort=pd.api.types.is_numeric_dtype(column), use_na_sentinel=False)
+            columns.append(codes)
+            values_of[place] = column.iloc[np.unique(codes, return_index=True)[1]]
+
+    def decode(numbers: np.ndarray) -> pd.DataFrame:
+        decoded = [
+            values_of[place].iloc[own.round().astype(int)].reset_index(drop=True)
+            if place in values_of
+            else pd.Series(own, dtype=table.dtypes.iloc[place])
+            for place, own in enumerate(numbers.T)
+        ]
+        return pd.concat(decoded, axis=1).set_axis(table.columns, axis=1)
+
+    return pd.DataFrame(np.column_stack(columns), columns=table.columns, dtype=float), decode
+
+
+class _Pieces:
+    """A tokenizer that loses nothing: each word or sign is a token, together with the space before it."""
+
+    def __init__(self) -> None:
+        self.ids, self.texts = {"": 0}, [""]
+
+    def __call__(self, strings: list[str], return_offsets_mapping: bool = False) -> dict[str, np.ndarray]:
+        spans = [pieces_of(text) for text in strings]
+        offsets = np.zeros((len(strings), max([1, *map(len, spans)]), 2), np.int32)
+        if return_offsets_mapping:
+            for own, pieces in zip(offsets, spans, strict=True):
+                own[: len(pieces)] = np.reshape(pieces, (-1, 2))
+            return {"offset_mapping": offsets}
+        ids = np.zeros(offsets.shape[:2], np.int32)
+        for own, text in zip(ids, strings, strict=True):
+            tokens = self.ids_of(text)
+            own[: len(tokens)] = tokens
+        return {"input_ids": ids, "attention_mask": ids > 0}
+
+    def ids_of(self, text: str) -> list[int]:
+        text = f" {text}"
+        ends = [end for _, end in pieces_of(text)]
+        tokens = [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        for token in tokens:
+            if self.ids.setdefault(token, len(self.texts)) == len(self.texts):
+                self.texts.append(token)
+        return [self.ids[token] for token in tokens]
+
+    def decoder_like(self, X: Any) -> Decode:
+        def decode(ids: np.ndarray) -> Any:
+            texts = [self._text(row) for row in ids.tolist()]
+            if isinstance(X, pd.DataFrame):
+                return pd.DataFrame({X.columns[0]: texts})
+            return np.array(texts, object).reshape(-1, *X.shape[1:]) if isinstance(X, np.ndarray) else texts
+
+        return decode
+
+    def _text(self, ids: list[int]) -> str:
+        """A word that has moved behind another needs a space, also if it had none where it came from."""
+        text = ""
+        for token in map(self.texts.__getitem__, ids):
+            would_merge = bool(text and token) and len(pieces_of(text[-1] + token[0])) == 1 and not token[0].isspace()
+            text += f" {token}" if would_merge else token
+        return text.removeprefix(" ")

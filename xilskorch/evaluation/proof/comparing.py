@@ -1,0 +1,112 @@
+"""Two models on the same rows: is the shortcut gone, and at what cost?"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...refills.refiller import Refill
+from ...refills.spreading import spreader_for
+from ..context import Subject, examining
+from .evidence import Evidence, gather
+from .measures import check_groups, estimate, measures_of
+from .verdict import judge
+
+_COLUMNS = ["before", "after", "change", "low", "high"]
+
+
+def compare(
+    before: Any,
+    after: Any,
+    X: Any,
+    y: Any = None,
+    masks: Any = None,
+    groups: Any = None,
+    *,
+    reward_masks: Any = None,
+    refill: Refill = "swap",
+    n_refills: int = 5,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """Did a revision remove the shortcut, and what did it cost?
+
+    Rows that either model is known to have been trained on are left out. If only some images or series have marks,
+    these are spread to the others, so that the thing is also tested where nobody marked it.
+
+    Parameters
+    ----------
+    before, after
+        Two models as in `audit`, or anything with `predict_proba`.
+    X, y, masks, reward_masks
+        Held-out rows, with or without the shortcut. With reward masks alone, what lies outside them is tested.
+    groups : array-like of shape (N,), optional
+        Each row's group, such as its hospital. It adds each group's accuracy and the worst.
+    refill, n_refills, random_state
+        As in `reliance_score`.
+
+    Returns
+    -------
+    table : DataFrame
+        One row per measure, with `before`, `after`, `change`, and a paired 95 % interval of the change from `low` to
+        `high`. `table.attrs["verdict"]` is "gone", "reduced", "remains", "unproven" or "damaged", and
+        `table.attrs["summary"]` gives the reason and the cost in words.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier
+    >>> from xilskorch.datasets import load_decoy_digits
+    >>> from xilskorch.models import ConvNet
+    >>> train, test = load_decoy_digits()
+    >>> net = XILClassifier(ConvNet, verbose=0, random_state=0).fit(train.X, train.y)
+    >>> fixed = XILClassifier(net.module_, verbose=0, random_state=0).fit(train.X, train.y, masks=train.masks)
+    >>> compare(net, fixed, test.X, test.y, test.masks).attrs["verdict"]
+    'gone'
+    """
+    seed = int(np.random.default_rng(random_state).integers(2**31))  # both models get the same refills
+    with (
+        examining(before, X, y, masks, reward_masks, any_model=True) as old,
+        examining(after, X, y, masks, reward_masks, any_model=True) as new,
+    ):
+        groups = check_groups(groups, len(new.rows))
+        unseen = np.flatnonzero(~(old.was_trained_on() | new.was_trained_on()))
+        n_seen = len(new.rows) - len(unseen)
+        doubt = f" {n_seen} rows were left out, because a model was trained on them." if n_seen else ""
+        if len(np.unique(new.labels[unseen])) < 2 and n_seen:
+            return _without_figures(f"Unproven: too few rows are left.{doubt} Pass held-out rows.")
+        evidence = []
+        for subject in (old, new):
+            subject = _with_spread_marks(subject)  # first, since the only marks may lie on training rows
+            subject = replace(subject, rows=subject.rows.subset(unseen))
+            evidence.append(gather(subject, refill, n_refills, seed))
+    return comparison(*evidence, groups=None if groups is None else groups[unseen], doubt=doubt, random_state=seed)
+
+
+def comparison(
+    before: Evidence, after: Evidence, *, groups: np.ndarray | None = None, doubt: str = "", random_state: int = 0
+) -> pd.DataFrame:
+    """`compare`'s table from the evidence on the same rows. `doubt` is as in `judge`."""
+    rng = np.random.default_rng(random_state)
+    old, new = measures_of(before.paired_with(after), groups), measures_of(after.paired_with(before), groups)
+    rows = {}
+    for name in new:
+        change = estimate(new[name], rng, minus=old[name])
+        rows[name] = [old[name].value, new[name].value, *change[:3]]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS).rename_axis("measure")
+    table.attrs["verdict"], table.attrs["summary"] = judge(old, new, rng, doubt)
+    return table
+
+
+def _with_spread_marks(subject: Subject) -> Subject:
+    """Marks are taken as given unless their appearance reliably foretells others."""
+    spreader = spreader_for(subject.rows, "masks", "auto")
+    if spreader is None or spreader.report.by == "place" or not spreader.report.is_reliable:
+        return subject
+    return replace(subject, rows=spreader.spread_over(subject.rows))
+
+
+def _without_figures(summary: str) -> pd.DataFrame:
+    names = ["accuracy", "balanced_accuracy", "auc", "factual_accuracy", "counterfactual_accuracy", "reliance"]
+    table = pd.DataFrame(np.nan, pd.Index(names, name="measure"), _COLUMNS)
+    table.attrs = {"verdict": "unproven", "summary": summary}
+    return table

@@ -1,0 +1,88 @@
+"""The measures as scikit-learn scorers, which get their masks by routing or from `WithMasks`."""
+
+import inspect
+import traceback
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ..data.masks import KINDS
+from ..explainers import with_map
+from .context import MissingMasksError
+from .metrics import as_scorer, counterfactual_score, reliance_score, wr_score
+
+_HOW_TO_PASS_MASKS = """\
+The scorer got no masks. scikit-learn hands masks= to a scorer only when metadata routing is on. Either
+  1. let X carry them:   search.fit(WithMasks(X, masks), y)
+  2. or switch it on:    sklearn.set_config(enable_metadata_routing=True); search.fit(X, y, masks=masks)"""
+
+
+def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> "Scorer":
+    """`wr_score`, negated so that greater is better."""
+    explainer = with_map(explainer)
+    return Scorer(f"neg_wr_{explainer.name}", wr_score, -1, explainer=explainer, **options)
+
+
+def reliance_scorer(kind: str = "prediction", **options: Any) -> "Scorer":
+    """`reliance_score`, negated so that greater is better."""
+    return Scorer("neg_reliance", reliance_score, -1, kind=kind, **options)
+
+
+def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> "Scorer":
+    """`counterfactual_score`. It selects λ when all the data at hand is confounded."""
+    name = f"counterfactual_{scoring if isinstance(scoring, str) else 'score'}"
+    return Scorer(name, counterfactual_score, 1, scoring=as_scorer(scoring), **options)
+
+
+class Scorer:
+    """A measure with scikit-learn's signature `(estimator, X, y)`."""
+
+    def __init__(self, name: str, measure: Callable[..., float], sign: int, **options: Any) -> None:
+        inspect.signature(measure).bind_partial(**options)
+        self.__name__, self.measure, self.sign, self.options = name, measure, sign, options
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None) -> Any:
+        given = {"y": y, "masks": masks, "reward_masks": reward_masks}
+        taken = inspect.signature(self.measure).parameters
+        options = self.options | {name: value for name, value in given.items() if name in taken and value is not None}
+        try:
+            return self.sign * self.measure(estimator, X, **options)
+        except Exception as error:
+            problem = ValueError(_HOW_TO_PASS_MASKS) if isinstance(error, MissingMasksError) else error
+            if _called_by_search():
+                return _NoScore(problem)
+            raise problem from None
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=self.__name__)
+        for kind in KINDS:
+            request.score.add_request(param=kind, alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Multi-metric searches ask every scorer this."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"Scorer({self.__name__})"
+
+
+class _NoScore:
+    """Stops a search with an error's message.
+
+    scikit-learn turns a scorer's exception into NaN for every candidate, and refits the first. But it refuses
+    a score that is not a number, and prints it.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def __repr__(self) -> str:
+        return f"this error:\n\n{self.error}\n\n"
+
+
+def _called_by_search() -> bool:
+    callers = (frame for frame, _ in islice(traceback.walk_stack(inspect.currentframe()), 5))
+    return any(frame.f_globals.get("__name__") == "sklearn.model_selection._validation" for frame in callers)

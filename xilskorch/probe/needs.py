@@ -1,0 +1,38 @@
+"""What an explainer or a method declares that it will read from a probe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a probe must keep beyond the logits and the gradients in the input.
+
+    Parameters
+    ----------
+    layers
+        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else
+        the last convolution.
+    attention
+        Whether a transformer's blocks are recorded.
+    attention_gradients
+        Whether gradients are wanted in all blocks. Then they come from one backward pass.
+    operations
+        Whether every operation is recorded, so that a backward pass can follow other rules.
+    decomposition
+        Whether the logits are split into the masked features' part and the rest.
+    weight_gradients
+        Whether a gradient in the weights is differentiated again, which makes three derivatives in all.
+    """
+
+    layers: tuple[str | None, ...] = ()
+    attention: bool = False
+    attention_gradients: bool = False
+    operations: bool = False
+    decomposition: bool = False
+    weight_gradients: bool = False
+
+    def __or__(self, other: "Needs") -> "Needs":
+        both: dict[str, Any] = {need: wanted or getattr(other, need) for need, wanted in vars(self).items()}
+        both["layers"] = tuple(dict.fromkeys(self.layers + other.layers))
+        return Needs(**both)

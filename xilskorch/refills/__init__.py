@@ -1,0 +1,1 @@
+"""Other contents for the marked part of a row."""

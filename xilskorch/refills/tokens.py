@@ -1,0 +1,148 @@
+"""Refills for padded sequences of tokens, where a word can be exchanged, left out or put in."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._utils.devices import sent
+from .._utils.names import canonical
+from ..data.batch import Batch
+from ..data.masks import KINDS
+from ..data.padding import Padding
+from ..data.rows import Rows
+from .refiller import Donors, Refill, masks_of
+
+_EXCHANGED = {"swap": 0.5, "neutral": 0.0}  # the share of rows whose marked tokens are not simply left out
+
+
+class TokenDonors(Donors):
+    """A batch keeps its width, so these suit a module that takes one length only."""
+
+    def __init__(
+        self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator, padding: Padding
+    ) -> None:
+        super().__init__(rows, prepare, rng)
+        self.padding = padding
+
+    def refill(self, batch: Batch, how: Refill) -> Batch:
+        """Marked tokens become those of an annotated row, as far as these go, and are left out otherwise."""
+        if not isinstance(how, str) or canonical(how) not in _EXCHANGED:
+            return super().refill(batch, how)
+        marked = self._marked(batch)
+        words, counts = self._draw_words(len(batch))
+        is_exchanged = self.rng.random(len(batch), dtype=np.float32) < _EXCHANGED[canonical(how)]
+        self.last_donors = np.where(is_exchanged, self.last_donors, -1)
+        counts = counts * sent(torch.from_numpy(is_exchanged), counts.device)[:, None]
+        rank = marked.cumsum(1) - 1
+        filled = marked & (rank < counts)
+        x = torch.where(filled, words.gather(1, rank.clamp(0, words.shape[1] - 1)), batch.x)
+        hidden = marked & ~filled
+        emptied = (hidden == self.padding.present(batch)).all(1, keepdim=True)  # a model needs one token at least
+        hidden &= ~(emptied & (rank == 0))
+        # The gaps are closed, or the row's length would still tell that something was there.
+        source = (hidden != self._pads_left).argsort(dim=1, stable=True)
+        return self.prepare(_reordered(self.padding.hide(replace(batch, x=x), hidden), source))
+
+    def lend(self, batch: Batch) -> Batch:
+        """Put an annotated row's marked tokens into each row that has none, at a random place."""
+        if len(self.annotated) in (0, len(self.everyone)):
+            return batch
+        own, width = masks_of(batch), batch.x.shape[1]
+        words, counts = self._draw_words(len(batch))
+        start, end = _extent(self.padding.present(batch))
+        opens, closes = (int(token is not None) for token in self._frame)
+        counts = counts.minimum((width - start - opens - closes + 1) // 2).clamp_min(0) * ~own.any(1, keepdim=True)
+        new_end = (end + counts).clamp_max(width)  # a full row loses its last words
+        choices = (new_end - closes - counts - start - opens + 1).clamp_min(1)
+        place = start + opens + (self.uniform(counts.shape, counts.device) * choices).long()
+        at = torch.arange(width, device=own.device).expand_as(own)
+        new = (at >= place) & (at < place + counts)
+        source = torch.where(new, place.minimum(end - 1), torch.where(at < place, at, at - counts))
+        source = torch.where(at == new_end - 1, end - 1, source) if closes else source
+        batch = _reordered(batch, source)
+        x = torch.where(new, words.gather(1, (at - place).clamp(0, words.shape[1] - 1)), batch.x)
+        rewards = None if batch.reward_masks is None else batch.reward_masks * ~new
+        return self.prepare(replace(batch, x=x, masks=own + new, reward_masks=rewards))
+
+    def _draw_words(self, count: int) -> tuple[Tensor, Tensor]:
+        """The marked tokens of random annotated rows, moved to the front, and a column of their numbers."""
+        donors = self.draw_donors(self.annotated if len(self.annotated) else self.everyone, count)
+        marked = self._marked(donors)
+        return donors.x.gather(1, (~marked).argsort(dim=1, stable=True)), marked.sum(1, keepdim=True)
+
+    def _marked(self, batch: Batch) -> Tensor:
+        marked = masks_of(batch) > 0
+        start, end = _extent(self.padding.present(batch))
+        for place, token in zip((start, end - 1), self._frame, strict=True):
+            if token is not None:
+                marked = marked.scatter(1, place, marked.gather(1, place) & (batch.x.gather(1, place) != token))
+        return marked
+
+    @cached_property
+    def _pads_left(self) -> bool:
+        return not self.padding.present(self.sample)[:, 0].all()
+
+    @cached_property
+    def _frame(self) -> list[int | None]:
+        """The tokens that open and close every row, such as [CLS] and [SEP]. They are never touched."""
+        start, end = _extent(self.padding.present(self.sample))
+        seen = (self.sample.x.gather(1, place).unique() for place in (start, end - 1))
+        return [int(tokens) if len(tokens) == 1 else None for tokens in seen]
+
+
+class WordSwapper(TokenDonors):
+    """For `Words(..., swap=True)`: a marked word becomes another of the list, and none is left out or put in."""
+
+    can_lend = False
+
+    def refill(self, batch: Batch, how: Refill) -> Batch:
+        if not (isinstance(how, str) and canonical(how) == "swap"):
+            return super().refill(batch, how)
+        self.last_donors = self.rng.integers(len(self.rows.alternatives), size=len(batch))
+        start, end = _extent(self.padding.present(batch))
+        facts = torch.cat([start, end, self._marked(batch)], 1).tolist()
+        plans = [
+            self._plan(marked, first, last, self.rows.alternatives[choice])
+            for (first, last, *marked), choice in zip(facts, self.last_donors, strict=True)
+        ]
+        source, tokens = sent(torch.tensor(plans), batch.x.device).unbind(2)
+        batch = _reordered(batch, source.clamp_min(0))
+        batch = replace(batch, x=torch.where(tokens >= 0, tokens, batch.x))
+        return self.prepare(self.padding.hide(batch, source < 0))
+
+    def lend(self, batch: Batch) -> Batch:
+        self.last_donors = np.full(len(batch), -1)
+        return batch
+
+    def _plan(self, marked: list[int], start: int, end: int, word: list[int]) -> list[tuple[int, int]]:
+        """For each position of a row, the old position that it takes after, and its new token. -1 is none."""
+        plan: list[tuple[int, int]] = []
+        for is_marked, run in groupby(range(start, end), marked.__getitem__):
+            places = list(run)
+            plan += [(places[0], token) for token in word] if is_marked else [(place, -1) for place in places]
+        if len(plan) > len(marked):  # a full row loses its last words, but not the token that closes it
+            closing = [] if self._frame[1] is None else plan[-1:]
+            plan = plan[: len(marked) - len(closing)] + closing
+        padding = [(-1, -1)] * (len(marked) - len(plan))
+        return padding + plan if self._pads_left else plan + padding
+
+
+def _reordered(batch: Batch, source: Tensor) -> Batch:
+    """Each position gets what was at `source`."""
+
+    def moved(values: Any) -> Any:
+        return values.gather(1, source) if values is not None and values.shape == source.shape else values
+
+    others = {key: values if key == "position_ids" else moved(values) for key, values in batch.others.items()}
+    return replace(batch, others=others, **{name: moved(getattr(batch, name)) for name in ("x", *KINDS)})
+
+
+def _extent(present: Tensor) -> tuple[Tensor, Tensor]:
+    """Columns of each row's first position and of the one after its last."""
+    return present.int().argmax(1, keepdim=True), present.shape[1] - present.flip(1).int().argmax(1, keepdim=True)

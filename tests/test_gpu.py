@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import torch
 import zoo
+from cases import MODELS, PAIRS, TRAINABLE, case
 from networks import Recurrent, Residual, noisy_cnn, quiet, weights
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback
 from steps import one_step
-from test_contract import MODELS, PAIRS, TRAINABLE, case
 from typer.testing import CliRunner
 
 from xilskorch import FeedbackLoop, WithMasks, Words, XILClassifier, audit, explain, faithfulness, wr_score, wr_scorer

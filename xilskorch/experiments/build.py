@@ -21,7 +21,8 @@ from .._utils.randomness import seeded
 from ..augment import AUGMENTATIONS
 from ..callbacks import OneCycle
 from ..data.masks import is_text
-from ..datasets import DATASETS, Split
+from ..data.split import Split
+from ..datasets import DATASETS
 from ..estimators.classifier import XILClassifier
 from ..explainers import EXPLAINERS, Explainer, with_map
 from ..methods import METHODS, Penalty, Reward

@@ -20,7 +20,7 @@ from threadpoolctl import ThreadpoolController
 from .._utils.names import look_up
 from ..callbacks import EachStep, count_steps
 from ..data.masks import is_text
-from ..datasets import Split
+from ..data.split import Split
 from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
 from ..evaluation.metrics import as_scorer, floor_of, wrong_reason_of

@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 
 from .._utils.strict import BadKey, blaming
+from ..data.split import Split
 from ..data.text_masks import Words
-from ..datasets import Split
 from .delimited_source import DelimitedSource
 from .preprocessing import TextSteps, row_names
 from .source import AsList

@@ -20,7 +20,7 @@ from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
 from xilskorch.interaction.row_formats import runs
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @contextmanager

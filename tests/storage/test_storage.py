@@ -23,7 +23,7 @@ from xilskorch.callbacks import OneCycle
 from xilskorch.cli import app
 from xilskorch.models import MLP, ConvNet, ViT
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = RNG.normal(size=(40, 2, 16, 16)).astype(np.float32), np.array(["b", "a", "c", "a"] * 10)
 TEXTS = ["a good film", "bad , by Spielberg", "new york cafe", "Don't"] * 10

@@ -81,7 +81,7 @@ def revise(page):
 
 def test_painting_one_of_a_stamps_two_corners_removes_its_shortcut(tmp_path, visit, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
-    runpy.run_path(str(Path(__file__).parent.parent / "examples/surface_photos.py"))
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/surface_photos.py"))
     train, test = load_data(spec := tmp_path / "surfaces.yaml")
     with Server(spec) as server:
         page = visit(server)

@@ -16,7 +16,7 @@ from xilskorch.cli import app
 from xilskorch.interaction import STRATEGIES
 from xilskorch.models import MLP
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 TEXTS = ["a good film by Spielberg", "a bad film", "spielberg , new york", "good cafe"]
 
 

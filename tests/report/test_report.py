@@ -81,7 +81,7 @@ def test_the_figures_show_the_scores(folder):
 @pytest.mark.parametrize("with_jobs", [True, False])
 def test_results_of_format_1_and_those_from_before_it_open(with_jobs, tmp_path):
     ignored = shutil.ignore_patterns() if with_jobs else shutil.ignore_patterns("jobs", "index.json")
-    report(shutil.copytree(Path(__file__).parent / "stored/results-1", tmp_path / "out", ignore=ignored))
+    report(shutil.copytree(Path(__file__).parents[1] / "stored/results-1", tmp_path / "out", ignore=ignored))
     assert "| auto | 1 |" in (tmp_path / "out/tables.md").read_text("utf-8")
     assert ("<h2>Explanations" in (tmp_path / "out/report.html").read_text("utf-8")) == with_jobs
 

@@ -68,7 +68,7 @@ runs:
   "=both[/]": {xil: [[RRR, 1e1], {name: rrr_g, lam: 2, layer: conv2}], model: {name: conv_net, channels: [2, 2]}}
   compared: {xil: [{name: saliency, signed: true, compare: energy}, {name: reward, explainer: {name: saliency}}]}
   own: {xil: [{class: own_parts.MyLoss, lam: 3}], model: {class: own_parts.Net, width: 3}, train: {optimizer: AdamW}}
-  tuned: {xil: [rrr], search: {grid: {xil__rrr__lam: [1, 100]}, cv: 2}}
+  with_fast_kernels: {xil: [rrr], search: {grid: {xil__rrr__lam: [1, 100]}, cv: 2}}
 seeds: [0, 1]
 """
     result = run(
@@ -84,7 +84,7 @@ seeds: [0, 1]
     assert results.loc[("'=both[/]", 0), ["lam_rrr", "lam_rrr_g"]].tolist() == [10, 2]
     assert (results.loc["compared", ["lam_saliency", "lam_reward_saliency"]] > 0).all(axis=None)
     assert results.lam_my_loss["own"].tolist() == [3, 3]
-    assert set(results.lam_rrr["tuned"]) <= {1, 100}
+    assert set(results.lam_rrr["with_fast_kernels"]) <= {1, 100}
     assert "=both[/]" in result.stdout
 
 

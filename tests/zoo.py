@@ -136,9 +136,9 @@ def logits(module, X):
 def probe_of(module, X, needs=None, masks=None, training=False):
     rows = as_rows(X, np.arange(4) % 3, masks).with_targets(np.arange(3))
     network = Network.inspect(module.train(training), rows.head())
-    donors = network.donors(rows, np.random.default_rng(0)) if training else None
+    refiller = network.refiller(rows, np.random.default_rng(0)) if training else None
     needs = needs or Needs(attention=True, attention_gradients=True, operations=True)
-    return Probe(network, network.prepare(rows.head()), needs, create_graph=training, donors=donors)
+    return Probe(network, network.prepare(rows.head()), needs, create_graph=training, refiller=refiller)
 
 
 def quick(name, X=None, **options):

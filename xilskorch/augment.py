@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor
 
-from ._utils.devices import sent
+from ._utils.devices import to_device
 from ._utils.names import Named, look_up
 from .data.batch import Batch
 from .data.masks import KINDS
@@ -23,7 +23,7 @@ class Augmentation(Named):
         if x.ndim != 4:
             raise ValueError(f"{self.name} takes images (N, C, H, W), but rows have shape {tuple(x.shape[1:])}.")
         for axis in (2, 3):
-            sources = sent(self.sources(axis, len(x), x.shape[axis]), x.device).unsqueeze(1).unsqueeze(5 - axis)
+            sources = to_device(self.sources(axis, len(x), x.shape[axis]), x.device).unsqueeze(1).unsqueeze(5 - axis)
             x, masks = (values.gather(axis, sources.expand_as(values)) for values in (x, masks))
         return x, masks
 

@@ -126,9 +126,9 @@ class _Trial:
         """In evaluation mode, since dropout and batch norm would tie the rows together."""
         self.network.eager.eval()
         batch = self.network.prepare(self.rows.batch(np.arange(first, len(self.rows))))
-        donors = self.network.donors(self.rows, np.random.default_rng(seed))
+        refiller = self.network.refiller(self.rows, np.random.default_rng(seed))
         with seeded(seed):
-            probe = Probe(self.network, batch, self.method.needs, create_graph=True, donors=donors)
+            probe = Probe(self.network, batch, self.method.needs, create_graph=True, refiller=refiller)
             masks = getattr(batch, self.method.feedback) if self.method.feedback else torch.ones_like(batch.x)
             values = self.method(probe, probe.layout.weights(masks))
         self.network.eager.train()

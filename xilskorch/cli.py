@@ -126,18 +126,18 @@ def annotate(
         checked = Spec.read(path, overrides or ())
         require("annotate", "fastapi", "uvicorn")
 
-        from .annotate import Workshop, listen, serve
+        from .annotate import AnnotationSession, listen, serve
 
         listener = listen(port)
-        workshop = Workshop(checked, path, out or Path("results", path.stem, "revisions"))
+        session = AnnotationSession(checked, path, out or Path("results", path.stem, "revisions"))
 
     def announce(address: str) -> None:
-        typer.echo(f"Feedback goes to {checked.feedback}\nModels go to {workshop.revisions.folder}")
+        typer.echo(f"Feedback goes to {checked.feedback}\nModels go to {session.revisions.folder}")
         typer.echo(f"Open {address}\nCtrl-C ends the server.")
         if browser:
             typer.launch(address)
 
-    serve(workshop, listener, announce)
+    serve(session, listener, announce)
 
 
 @app.command()

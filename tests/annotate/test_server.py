@@ -15,7 +15,7 @@ from stickers import striped_images
 from typer.testing import CliRunner
 
 from xilskorch import XILClassifier, load_data
-from xilskorch.annotate import Workshop, application, listen
+from xilskorch.annotate import AnnotationSession, application, listen
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
 from xilskorch.interaction.row_formats import runs
@@ -25,14 +25,14 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @contextmanager
 def opened(spec, *overrides):
-    workshop = Workshop(Spec.read(spec, overrides), spec, spec.parent / "out")
-    workshop.begin()
-    api = TestClient(application(workshop, "secret"), "http://127.0.0.1/api/", headers={"x-token": "secret"})
+    session = AnnotationSession(Spec.read(spec, overrides), spec, spec.parent / "out")
+    session.begin()
+    api = TestClient(application(session, "secret"), "http://127.0.0.1/api/", headers={"x-token": "secret"})
     try:
         settled(api)
-        yield api, workshop
+        yield api, session
     finally:
-        workshop.revisions.lock.release()
+        session.revisions.lock.release()
 
 
 @pytest.fixture
@@ -174,8 +174,8 @@ def test_spread_marks_are_suggested_and_a_row_without_the_thing_gets_none(tmp_pa
     X, y, masks = striped_images(60)
     for number, (x, label) in enumerate(zip(X, y, strict=True)):
         save(np.uint8(255 * x.clip(0, 1)).transpose(1, 2, 0), tmp_path / f"photos/{label}/{number}.png")
-    with opened(write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 1})) as (api, workshop):
-        true = [masks[int(Path(name).stem)] for name in workshop.train.names]
+    with opened(write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 1})) as (api, session):
+        true = [masks[int(Path(name).stem)] for name in session.train.names]
         assert api.get("rows/20/spread").json() == {"masks": [], "reward_masks": [], "note": ""}
         for row in range(0, 40, 5):
             api.post(f"rows/{row}/marks", json=[{"masks": runs(true[row])}]).raise_for_status()

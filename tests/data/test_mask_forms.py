@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xilskorch import Columns, Method, Spans, WithMasks, reliance_score, reliance_scorer
 from xilskorch.data.rows import as_rows
 from xilskorch.models import MLP
-from xilskorch.refills.tables import TableDonors, one_hot_groups
+from xilskorch.refills.tables import TableRefiller, one_hot_groups
 
 NAMES = ["num__age", "cat__Hospital_A", "cat__Hospital_B", "num__hospital_days", "size[cm]"]
 
@@ -91,9 +91,9 @@ def test_one_hot_groups_are_found_at_any_scale(one_hot):
 def test_a_one_hot_group_is_refilled_as_a_whole(how, one_hot):
     masks = np.zeros_like(one_hot)
     masks[:60, 2] = 1
-    donors = TableDonors(as_rows(one_hot, masks=masks), lambda batch: batch, np.random.default_rng(0))
-    batch = donors.read(donors.everyone)
-    x = (donors.lend(batch) if how == "lend" else donors.refill(batch, how)).x.numpy()
+    refiller = TableRefiller(as_rows(one_hot, masks=masks), lambda batch: batch, np.random.default_rng(0))
+    batch = refiller.read(refiller.everyone)
+    x = (refiller.lend(batch) if how == "lend" else refiller.refill(batch, how)).x.numpy()
     assert np.array_equal(np.sort(x[:, 1:4]), np.tile([0, 0, 1], (90, 1)))
     assert np.flatnonzero((x != one_hot).any(0)).tolist() == [1, 2, 3]
 

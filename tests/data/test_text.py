@@ -186,21 +186,21 @@ def test_padding_does_not_count_in_a_measure(explainer):
     )
 
 
-def donors_for(ids, masks, module):
+def refiller_for(ids, masks, module):
     rows = as_rows({"input_ids": ids, "attention_mask": (ids > 0).astype(int)}, masks=masks)
-    return Network.inspect(module, rows.head()).donors(rows, np.random.default_rng(0))
+    return Network.inspect(module, rows.head()).refiller(rows, np.random.default_rng(0))
 
 
 def test_a_refill_exchanges_a_word_or_leaves_it_out_and_spares_the_rest():
     ids = np.tile([[2, 5, 20, 6, 3, 0], [2, 21, 7, 8, 9, 3]], (100, 1))
-    donors = donors_for(ids, (ids >= 20) | (ids == 2), zoo.bert())
-    batch = donors.refill(donors.read(donors.everyone), "swap")
+    refiller = refiller_for(ids, (ids >= 20) | (ids == 2), zoo.bert())
+    batch = refiller.refill(refiller.read(refiller.everyone), "swap")
     assert torch.equal(batch.others["attention_mask"] > 0, batch.x > 0)
     rows, counts = np.unique(batch.x[::2], axis=0, return_counts=True)
     assert rows.tolist() == [[2, 5, 6, 3, 0, 0], [2, 5, 20, 6, 3, 0], [2, 5, 21, 6, 3, 0]]
     assert counts / 100 == pytest.approx([0.5, 0.25, 0.25], abs=0.12)
-    assert donors.refill(donors.read([1]), "neutral").x.tolist() == [[2, 7, 8, 9, 3, 0]]
-    on_left = donors_for(ids[:, ::-1], ids[:, ::-1] >= 20, zoo.bert())
+    assert refiller.refill(refiller.read([1]), "neutral").x.tolist() == [[2, 7, 8, 9, 3, 0]]
+    on_left = refiller_for(ids[:, ::-1], ids[:, ::-1] >= 20, zoo.bert())
     assert on_left.refill(on_left.read([0, 1]), "neutral").x.tolist() == [[0, 0, 3, 6, 5, 2], [0, 3, 9, 8, 7, 2]]
 
 
@@ -211,8 +211,8 @@ BERT = zoo.bert()
 def test_a_borrowed_word_is_put_in_between_the_rows_own(lengths, on_left):
     rows = [[2, 20, 21, 3], *([2, *range(4, 4 + length), 3] for length in lengths)]
     ids = np.array([([0] * (10 - len(row)) + row) if on_left else row + [0] * (10 - len(row)) for row in rows])
-    donors = donors_for(ids, ids >= 20, BERT)
-    batch = donors.lend(donors.read(donors.everyone))
+    refiller = refiller_for(ids, ids >= 20, BERT)
+    batch = refiller.lend(refiller.read(refiller.everyone))
     assert torch.equal(batch.masks > 0, batch.x >= 20)
     assert torch.equal(batch.others["attention_mask"] > 0, batch.x > 0)
     for row, new in zip(rows[1:], batch.x[1:].tolist(), strict=True):

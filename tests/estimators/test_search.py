@@ -43,8 +43,8 @@ class Witness(Method):
     def __call__(self, probe, masks):
         (TRAINED if probe.create_graph else VALIDATED).update(checked_numbers(probe.inputs, masks))
         assert torch.equal(probe.target, (probe.inputs[:, 0].long() - 1) % 2)
-        donors = probe.donors.draw(probe.donors.everyone, 50)
-        DONATED.update(checked_numbers(donors.x, donors.masks))
+        refiller = probe.refiller.draw(probe.refiller.everyone, 50)
+        DONATED.update(checked_numbers(refiller.x, refiller.masks))
         return probe.loss
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from xilskorch.cli import app
 from xilskorch.experiments.spec_file import SpecError
-from xilskorch.files import photos as photos_module
+from xilskorch.files import image_files as photos_module
 
 RAW = {"images": "photos", "mean": 0, "std": 1}
 MARK = np.zeros((20, 30), bool)

@@ -174,9 +174,13 @@ def test_a_table_spec_removes_a_column_also_in_a_search(tmp_path):
     frame = patients()
     frame.loc[0, "diagnosis"] = "rare"
     frame.to_csv(tmp_path / "t.csv", index=False)
-    runs = {"vanilla": {"xil": []}, "auto": {}, "tuned": {"search": {"grid": {"xil__ce__lam": [1, 2]}, "cv": 2}}}
+    runs = {
+        "vanilla": {"xil": []},
+        "auto": {},
+        "with_fast_kernels": {"search": {"grid": {"xil__ce__lam": [1, 2]}, "cv": 2}},
+    }
     results = run(tmp_path, DATA, runs=runs, model="mlp")
-    assert results.reliance["vanilla"] > 0.2 > 0.05 > results.reliance[["auto", "tuned"]].max()
+    assert results.reliance["vanilla"] > 0.2 > 0.05 > results.reliance[["auto", "with_fast_kernels"]].max()
     assert (tmp_path / "out/explanations.png").exists()
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from xilskorch import Penalty, RandR4, Reward, explain
 from xilskorch.explainers import GradCAM, IntegratedGradients
 from xilskorch.methods import METHODS
-from xilskorch.refills.refiller import Donors
+from xilskorch.refills.refiller import Refiller
 
 TRAINABLE = ["input_gradient", "grad_cam", "saliency", "integrated_gradients", "lrp"]
 
@@ -64,7 +64,7 @@ def test_rand_r4_is_the_largest_change_of_the_gradient(table, monkeypatch):
     X, y, _ = table
     X, y, masks, module = X[:1].astype(float), y[:1], np.array([[1, 0, 1, 1, 0]]), mlp().double()
     draws = iter([1.0, 0.25] * 2)
-    monkeypatch.setattr(Donors, "uniform", lambda self, shape, device: torch.full(shape, next(draws)))
+    monkeypatch.setattr(Refiller, "uniform", lambda self, shape, device: torch.full(shape, next(draws)))
     changes = [abs(explain(module, X + shift * masks) - explain(module, X)) for shift in (2, -1)]
     history, _ = one_step(module, [(RandR4(epsilon=2), 1)], X, y, masks)
     assert history["rand_r4"] == pytest.approx(np.linalg.norm(masks * np.maximum(*changes)))

@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from xilskorch import explain
-from xilskorch.probe import tuning
+from xilskorch.probe import kernel_trial
 from xilskorch.probe.kernels.channels_last import Kernels
 from xilskorch.probe.kernels.third_order import ThirdOrder
 
@@ -131,7 +131,7 @@ def test_a_fit_is_the_same_as_on_the_stock_kernels(name, xil, images, monkeypatc
     fast = quiet(module, xil=xil, batch_size=16).fit(*data)
     maps = explain(fast, data[0])
     assert fast.traits_.fast == suits
-    monkeypatch.setattr(tuning, "_WORTH_A_TRIAL", 10**9)
+    monkeypatch.setattr(kernel_trial, "_WORTH_A_TRIAL", 10**9)
     stock = quiet(module, xil=xil, batch_size=16).fit(*data)
     assert not stock.traits_.fast
     torch.testing.assert_close(weights(fast), weights(stock), rtol=0, atol=1e-6)

@@ -4,16 +4,16 @@ from networks import mlp
 
 from xilskorch.data.rows import as_rows
 from xilskorch.probe import Network, Traits
-from xilskorch.refills.refiller import Donors
+from xilskorch.refills.refiller import Refiller
 
 
-def donors_of(X, masks):
-    return Donors(as_rows(X, masks=masks), Network(mlp(), Traits()).prepare, np.random.default_rng(0))
+def refiller_of(X, masks):
+    return Refiller(as_rows(X, masks=masks), Network(mlp(), Traits()).prepare, np.random.default_rng(0))
 
 
 def refilled(X, masks, how="swap"):
-    donors = donors_of(X, masks)
-    return donors.refill(donors.read(donors.everyone), how).x.numpy()
+    refiller = refiller_of(X, masks)
+    return refiller.refill(refiller.read(refiller.everyone), how).x.numpy()
 
 
 def test_a_patch_moves_and_the_subject_stays(digits):
@@ -51,8 +51,8 @@ def test_rows_without_feedback_give_their_backgrounds_too():
     X = np.tile(np.arange(40, dtype=np.float32)[:, None, None, None], (1, 1, 8, 8))
     X[..., 2:6, 2:6] = -1
     masks = (X >= 0) & (np.arange(40) < 2)[:, None, None, None]
-    donors = donors_of(X, masks)
-    new = donors.refill(donors.read(np.zeros(200, int)), "swap").x.numpy()
+    refiller = refiller_of(X, masks)
+    new = refiller.refill(refiller.read(np.zeros(200, int)), "swap").x.numpy()
     assert np.array_equal(new < 0, X[[0] * 200] < 0)
     assert len(np.unique(new[:, 0, 0, 0])) > 30
 
@@ -68,8 +68,8 @@ def test_a_mark_that_every_row_has_is_removed():
 def test_a_row_without_feedback_borrows_a_mask_with_its_contents(digits):
     train = digits[0][:50]
     masks = train.masks & (np.arange(50) == 7)[:, None, None, None]
-    donors = donors_of(train.X, masks)
-    batch = donors.lend(donors.read(donors.everyone))
+    refiller = refiller_of(train.X, masks)
+    batch = refiller.lend(refiller.read(refiller.everyone))
     assert np.array_equal(batch.masks, masks[[7] * 50])
     assert np.array_equal(batch.x, np.where(masks[7], 255, train.X))
 

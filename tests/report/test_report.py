@@ -19,7 +19,7 @@ RUNS = {
     ODD: {"xil": [], "published": {"test_accuracy": 0.789}},
     "swept": {"xil": ["rrr"], "sweep": {"xil__rrr__lam": [0, 1, 100]}},
     "calibrated": {"xil": ["rrr"]},
-    "tuned": {"xil": ["rrr"], "search": {"grid": {"xil__rrr__lam": [1, 100]}, "cv": 2}},
+    "with_fast_kernels": {"xil": ["rrr"], "search": {"grid": {"xil__rrr__lam": [1, 100]}, "cv": 2}},
     "huge": {"xil": [["rrr", 1e60]]},
 }
 
@@ -64,7 +64,10 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(folder):
     assert not {"script", "link", "a", "b"} & {tag for tag, _ in tags}
     images = [attributes for tag, attributes in tags if tag == "img"]
     assert all(image["src"].startswith("data:image/png") for image in images)
-    assert ([image["alt"] for image in images[:3]], len(images)) == (["wr", "swept", "tuned, cross-validated"], 9)
+    assert ([image["alt"] for image in images[:3]], len(images)) == (
+        ["wr", "swept", "with_fast_kernels, cross-validated"],
+        9,
+    )
     assert {ODD, "<b>note"} <= {*texts}
     assert any(text.startswith("huge, seed 1: Training stopped") for text in texts)
 

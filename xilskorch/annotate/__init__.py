@@ -1,6 +1,6 @@
 """The feedback page and its server."""
 
 from .server import application, listen, serve
-from .session import Workshop
+from .session import AnnotationSession
 
-__all__ = ["Workshop", "application", "listen", "serve"]
+__all__ = ["AnnotationSession", "application", "listen", "serve"]

@@ -28,7 +28,7 @@ class Edit(BaseModel):
     cleared: Marks = []
 
 
-class Desk:
+class MarkEditor:
     def __init__(self, rows: Split, marking: Marking) -> None:
         self.rows, self.marking, self.view = rows, marking, view_of(rows)
         self.given = marking.given(rows.masks, rows.reward_masks)

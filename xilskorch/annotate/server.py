@@ -14,7 +14,7 @@ from fastapi import Body, FastAPI, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from .mark_editor import Edit
-from .session import Busy, Workshop
+from .session import AnnotationSession, Busy
 from .worker import Length
 
 MOST_REQUEST_BYTES = 2**21
@@ -22,11 +22,11 @@ _HOSTS = "127.0.0.1", "localhost"
 _SCRIPTS = "marks.js", "views.js", "main.js"
 
 
-def application(workshop: Workshop, token: str) -> FastAPI:
-    app, desk = FastAPI(openapi_url=None), workshop.desk
+def application(session: AnnotationSession, token: str) -> FastAPI:
+    app, editor = FastAPI(openapi_url=None), session.editor
     html, policy = _page()
     headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
-    Row = Annotated[int, Path(ge=0, lt=len(desk.rows))]
+    Row = Annotated[int, Path(ge=0, lt=len(editor.rows))]
 
     @app.middleware("http")
     async def guard(request: Request, respond: Any) -> Response:
@@ -38,38 +38,38 @@ def application(workshop: Workshop, token: str) -> FastAPI:
         app.add_exception_handler(kind, lambda request, error, status=status: _error(status, str(error)))
 
     app.get("/")(lambda: HTMLResponse(html))
-    app.get("/api/state")(workshop.state)
-    app.post("/api/stop")(workshop.stop)
-    app.post("/api/roll-back")(workshop.roll_back)
+    app.get("/api/state")(session.state)
+    app.post("/api/stop")(session.stop)
+    app.post("/api/roll-back")(session.roll_back)
 
     @app.post("/api/revise")
     def revise(epochs: Annotated[int, Body(embed=True, ge=1, le=10_000)]) -> None:
-        workshop.revise(epochs)
+        session.revise(epochs)
 
     @app.post("/api/select")
     def select(strategy: Annotated[str, Body()], n: Annotated[int, Body(ge=1, le=100)] = 10) -> list[int]:
-        return workshop.select(strategy, n)
+        return session.select(strategy, n)
 
     @app.get("/api/rows/{row}")
     def content(row: Row) -> dict[str, Any]:
-        return desk.content(row)
+        return editor.content(row)
 
     @app.get("/api/rows/{row}/explanation")
     def explanation(row: Row, explainer: str, model: Annotated[int | None, Query(ge=0)] = None) -> dict[str, Any]:
-        return workshop.explain(row, explainer, model)
+        return session.explain(row, explainer, model)
 
     @app.get("/api/rows/{row}/spread")
     def spread(row: Row) -> dict[str, Any]:
-        return workshop.suggest(row)
+        return session.suggest(row)
 
     @app.get("/api/rows/{row}/marks")
     def marks(row: Row) -> dict[str, Any]:
-        return desk.marks(row)
+        return editor.marks(row)
 
     @app.post("/api/rows/{row}/marks")
     def edit(row: Row, edits: list[Edit]) -> dict[str, Any]:
-        desk.edit(row, edits)
-        return desk.marks(row)
+        editor.edit(row, edits)
+        return editor.marks(row)
 
     return app
 
@@ -83,17 +83,17 @@ def listen(port: int) -> socket.socket:
     return listener
 
 
-def serve(workshop: Workshop, listener: socket.socket, announce: Callable[[str], None]) -> None:
+def serve(session: AnnotationSession, listener: socket.socket, announce: Callable[[str], None]) -> None:
     """Run until Ctrl-C. `announce` is told the page's address."""
     token = secrets.token_urlsafe(24)
-    config = uvicorn.Config(application(workshop, token), log_level="warning", ws="none", timeout_graceful_shutdown=2)
-    workshop.begin()
+    config = uvicorn.Config(application(session, token), log_level="warning", ws="none", timeout_graceful_shutdown=2)
+    session.begin()
     announce(f"http://{_HOSTS[0]}:{listener.getsockname()[1]}/?token={token}")
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
-    workshop.stop()
+    session.stop()
     with suppress(TimeoutError):  # torch aborts if the process ends in mid-step
-        workshop.worker.submit(lambda: None, Length.TRAINING).result(30)
+        session.worker.submit(lambda: None, Length.TRAINING).result(30)
 
 
 def _refusal(request: Request, token: str) -> Response | None:

@@ -20,7 +20,7 @@ from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
 from ..evaluation.explaining import by_name, suited
 from ..evaluation.proof import comparison
-from ..experiments.build import at, build_explainers, build_net, importing_from
+from ..experiments.build import build_explainers, build_net, importing_from, spec_errors_at
 from ..experiments.data import Data, marked, preprocessing_of, warn_of_strays
 from ..experiments.proving import proof_rows
 from ..experiments.spec import Run, Spec
@@ -28,7 +28,7 @@ from ..experiments.spec_file import SpecError
 from ..interaction import STRATEGIES, FeedbackLoop, Marking
 from ..plot.figures import strength
 from ..storage import saved_preprocessing
-from .mark_editor import Desk
+from .mark_editor import MarkEditor
 from .revisions import Revision, Revisions
 from .suggestions import Suggestions
 from .worker import Length, Worker
@@ -46,7 +46,7 @@ class _Stopped(Exception):
     pass
 
 
-class Workshop:
+class AnnotationSession:
     """It uses a spec's own `data`, `model` and `train`, and its first seed. Bad settings fail when it is made."""
 
     def __init__(self, spec: Spec, path: Path, folder: Path) -> None:
@@ -60,7 +60,7 @@ class Workshop:
         with importing_from(path.resolve().parent):
             self.train, self.test = self._splits()
             self.fresh = build_net(self.spec, _RUN, self.seed, self.train)
-            with at("model"):
+            with spec_errors_at("model"):
                 self.untrained = self._finished(clone(self.fresh).fit(self.train.X, self.train.y, xil=[], epochs=0))
             self.explainers = self._explainers()
         self.loop = FeedbackLoop(
@@ -69,7 +69,7 @@ class Workshop:
         self.loop.marking.names = self.train.names
         self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
         warn_of_strays(self.data.feedback, [self.loop.marking, self.test_marking])
-        self.desk, self.suggestions = Desk(self.train, self.loop.marking), Suggestions(self.loop)
+        self.editor, self.suggestions = MarkEditor(self.train, self.loop.marking), Suggestions(self.loop)
         self.models: dict[int, XILClassifier] = {}
         self.job: str | None = None
         self.progress, self.stopping, self.error = 0.0, False, ""
@@ -80,8 +80,8 @@ class Workshop:
         job, index = self.job, self.revisions.index  # in this order, so that an ended job comes with its model
         current = index.revisions[index.current].model_dump() | {"number": index.current} if index.revisions else None
         return {
-            **{"title": self.title, "kind": self.desk.view.kind, "epochs": self.fresh.max_epochs},
-            **{"explainers": [*self.explainers], "strategies": [*STRATEGIES], "marked": self.desk.marking.annotated},
+            **{"title": self.title, "kind": self.editor.view.kind, "epochs": self.fresh.max_epochs},
+            **{"explainers": [*self.explainers], "strategies": [*STRATEGIES], "marked": self.editor.marking.annotated},
             **{"job": job, "progress": min(self.progress, 1), "error": self.error, "model": current},
             "path": str(self.revisions.path(index.current)),
         }
@@ -90,7 +90,7 @@ class Workshop:
         """Rows that were neither shown nor marked, while there are any."""
 
         def choose() -> list[int]:
-            annotated = self.desk.marking.annotated
+            annotated = self.editor.marking.annotated
             seen = [*dict.fromkeys([*self.loop.seen, *annotated])]
             self.loop.net, self.loop.seen = self._model(), seen if len(seen) < len(self.train) else annotated
             self.loop.seen += (rows := self.loop.select(n, strategy).tolist())
@@ -104,7 +104,7 @@ class Workshop:
         def work() -> dict[str, Any]:
             net, X = self._model(model), self.train.X[row : row + 1]
             probabilities = net.predict_proba(X)[0]
-            weights = self.desk.view.weights(row, net.explain(X, look_up("explainer", name, self.explainers))[0])
+            weights = self.editor.view.weights(row, net.explain(X, look_up("explainer", name, self.explainers))[0])
             return {
                 "prediction": str(net.classes_[probabilities.argmax()]),
                 "probability": float(probabilities.max()),
@@ -114,7 +114,7 @@ class Workshop:
         return self.worker.submit(work, Length.EXPLANATION).result()
 
     def suggest(self, row: int) -> dict[str, Any]:
-        if self.desk.view.kind != "images":
+        if self.editor.view.kind != "images":
             raise ValueError("Marks spread on images only.")
         return self.worker.submit(lambda: self.suggestions.for_row(row), Length.SPREADING).result()
 
@@ -158,10 +158,10 @@ class Workshop:
         return train, test
 
     def _explainers(self) -> dict[str, Any]:
-        with examining(self.untrained, self.train.X[:2]) as subject, at("evaluate.wr"):
+        with examining(self.untrained, self.train.X[:2]) as context, spec_errors_at("evaluate.wr"):
             first = ["saliency"] if is_text(self.train.X) else []  # a word's signed terms mostly cancel
             offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
-            suiting = suited(subject, [*offered.values()])
+            suiting = suited(context, [*offered.values()])
             return {name: explainer for name, explainer in offered.items() if explainer in suiting}
 
     def _finished(self, net: XILClassifier) -> XILClassifier:
@@ -226,7 +226,7 @@ class Workshop:
     def _revise(self, epochs: int) -> None:
         parent, annotations = self.revisions.index.current, len(self.data.feedback)
         self.loop.net = before = self._model()
-        train, test = marked(self.train, self.desk.marking), marked(self.test, self.test_marking)
+        train, test = marked(self.train, self.editor.marking), marked(self.test, self.test_marking)
         after = self.loop.revise(max_epochs=epochs, callbacks=self._callbacks(epochs)).net
         self.loop.earlier.clear()
         self.job = "Scoring"

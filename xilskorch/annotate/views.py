@@ -13,8 +13,8 @@ from PIL import Image
 from ..data.masks import is_text
 from ..data.split import Split
 from ..data.text_masks import pieces_of
-from ..files import Photos
-from ..files.photos import frames_of, opened, pixels
+from ..files import ImageFiles
+from ..files.image_files import frames_of, opened, pixels
 from ..interaction.feedback_file import Marks
 from ..interaction.row_formats import covered, runs
 
@@ -47,14 +47,14 @@ class View(ABC):
         """Flagged units as an entry of the feedback file has them."""
 
 
-class Pictures(View):
+class ImageView(View):
     """The photo is shown as it is. Marks and maps have the model's resolution."""
 
     kind = "images"
 
     def content(self, row: int) -> dict[str, Any]:
         X = self.rows.X
-        if isinstance(X, Photos):
+        if isinstance(X, ImageFiles):
             height, width = frames_of([path := X.paths[X.index[row]]])[0].size
             zoom = min(1, _MOST_SIDE / max(height, width))
             with opened(path) as file:
@@ -81,7 +81,7 @@ class Pictures(View):
         return runs(units)
 
 
-class Cells(View):
+class TableView(View):
     """The file's columns, not the features that they became."""
 
     kind = "table"
@@ -108,7 +108,7 @@ class Cells(View):
         return [*self.columns[units]]
 
 
-class Prose(View):
+class TextView(View):
     kind = "texts"
 
     def content(self, row: int) -> dict[str, Any]:
@@ -144,4 +144,4 @@ class Prose(View):
 
 
 def view_of(rows: Split) -> View:
-    return Prose(rows) if is_text(rows.X) else Pictures(rows) if rows.cells is None else Cells(rows)
+    return TextView(rows) if is_text(rows.X) else ImageView(rows) if rows.cells is None else TableView(rows)

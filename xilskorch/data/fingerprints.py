@@ -16,7 +16,7 @@ def fingerprints(batch: Batch) -> np.ndarray:
     return np.einsum("ij,j->i", bits, _multipliers(bits.shape[1]))
 
 
-def telling(seen: np.ndarray, is_table: bool) -> np.ndarray:
+def distinctive(seen: np.ndarray, is_table: bool) -> np.ndarray:
     """Those of one epoch's fingerprints that stand for a row. A table's rows that recur will do so in new data too."""
     distinct, counts = np.unique(seen, return_counts=True)
     return distinct[counts == 1] if is_table else distinct

@@ -14,7 +14,7 @@ from .batch import Batch
 from .labels import check_labels, encode
 from .lazy import SparseMasks
 from .masks import KINDS, Rule, align, aligned_shape, check_masks, is_dict, is_text, marks_any
-from .sources import Arrays, Collate, Items, to_tensor
+from .sources import Arrays, Collate, DatasetItems, to_tensor
 from .text_masks import Words
 from .texts import Texts, Tokenizer
 from .with_masks import WithMasks, from_rows, refuse_rows_of_a_split
@@ -23,7 +23,7 @@ from .with_masks import WithMasks, from_rows, refuse_rows_of_a_split
 class Rows(Dataset):
     """Checked data of any accepted kind. Build it with `as_rows`."""
 
-    def __init__(self, source: Arrays | Items, feedback: dict[str, np.ndarray], key: str | None) -> None:
+    def __init__(self, source: Arrays | DatasetItems, feedback: dict[str, np.ndarray], key: str | None) -> None:
         self.source = source
         self.tokenizer: Tokenizer | None = None
         self.alternatives: list[list[int]] = []  # the tokens of each word, if the masks are Words(..., swap=True)
@@ -100,7 +100,7 @@ class Rows(Dataset):
         size = len(self.source)
         marked = {kind: np.broadcast_to(marks_any(masks), size) for kind, masks in self.feedback.items()}
         labels = []
-        for index in chunks(np.arange(size), 64) if isinstance(self.source, Items) else ():
+        for index in chunks(np.arange(size), 64) if isinstance(self.source, DatasetItems) else ():
             chunk = self.source.read(index)
             if chunk.labels is not None:
                 labels.append(chunk.labels)
@@ -191,7 +191,7 @@ def as_rows(
         if is_dict(given[kind]):
             refuse_rows_of_a_split(kind)
             given[kind] = from_rows(given[kind], kind, X)
-    source = Items(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
+    source = DatasetItems(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
     feedback = {
         kind: values.resolve(source, tokenizer) if isinstance(values, Rule) else check_masks(values, kind, X)
         for kind, values in given.items()

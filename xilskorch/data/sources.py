@@ -42,7 +42,7 @@ class Arrays:
         return Chunk({key: to_tensor(array[index]) for key, array in self.arrays.items()})
 
 
-class Items:
+class DatasetItems:
     """A torch Dataset of x, (x, y) or (x, y, mask). A mask of None means no feedback."""
 
     def __init__(self, dataset: Dataset, collate: Collate | None = None) -> None:

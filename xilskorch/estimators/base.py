@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from skorch.callbacks import InputShapeSetter
 from torch import Tensor, nn
 
-from .._utils.devices import resolve, sent
+from .._utils.devices import resolve_device, to_device
 from .._utils.memory import reusing_memory
 from .._utils.names import unknown
 from .._utils.randomness import child_seed, seeded
@@ -28,12 +28,12 @@ from ..data.rows import Rows, as_rows, labelled
 from ..data.texts import Tokenizer
 from ..data.with_masks import WithMasks, count_rows
 from ..models import SelfSizing
-from ..probe import Network, Traits, tuned, uncompiled
+from ..probe import Network, Traits, uncompiled, with_fast_kernels
 from ..training.learning_rate import RATES, has_batch_norm, safe_rate, trial_batch
 from .devices import OnAnyDevice
 
 
-class Parts(NamedTuple):
+class TrainValid(NamedTuple):
     train: Rows
     valid: Rows | None
 
@@ -61,7 +61,7 @@ class Estimator(OnAnyDevice):
         return super().initialize()
 
     def initialize_module(self) -> Self:
-        with seeded(getattr(self, "seed_", None), resolve(self.device)):
+        with seeded(getattr(self, "seed_", None), resolve_device(self.device)):
             self.module_ = self._own_instance("module")
         for learned in ("traits_", "lr_"):
             self.__dict__.pop(learned, None)
@@ -136,12 +136,12 @@ class Estimator(OnAnyDevice):
     def check_data(self, X: Any, y: Any = None) -> None:
         """The data was checked when it became rows."""
 
-    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Parts:
-        if isinstance(X, Parts):
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> TrainValid:
+        if isinstance(X, TrainValid):
             return X
         with seeded(self.seed_):  # a random split stays the same from one partial_fit to the next
             train, valid = super().get_split_datasets(X, y, **fit_params)
-        return Parts(self._with_targets(train), None if valid is None else self._with_targets(valid))
+        return TrainValid(self._with_targets(train), None if valid is None else self._with_targets(valid))
 
     def _with_targets(self, dataset: Any) -> Rows:
         return self.get_rows(dataset).with_targets(self.classes_)
@@ -175,7 +175,7 @@ class Estimator(OnAnyDevice):
         with self._all_or_nothing(), reusing_memory():
             if not self.initialized_:
                 self.initialize()
-            with seeded(child_seed(self.seed_, len(self.history)), resolve(self.device)):
+            with seeded(child_seed(self.seed_, len(self.history)), resolve_device(self.device)):
                 for _, callback in self.callbacks_:
                     if isinstance(callback, InputShapeSetter):  # the trial pass needs the final module
                         callback.on_train_begin(self, X, y)
@@ -213,7 +213,7 @@ class Estimator(OnAnyDevice):
                 raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
         if isinstance(module, SelfSizing):
             module.size_for(len(np.unique(labels) if known is None else known))
-        self.traits_ = tuned(Network.inspect(module, rows.head(), arguments), rows, training=True).traits
+        self.traits_ = with_fast_kernels(Network.inspect(module, rows.head(), arguments), rows, training=True).traits
         self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
         self.input_key_ = rows.key
         if rows.key is None and not hasattr(self, "n_features_in_"):
@@ -222,12 +222,12 @@ class Estimator(OnAnyDevice):
                 validate_data(self, table, skip_check_array=True)
             self.n_features_in_ = rows.shape[1]
 
-    def _begin_training(self, parts: Parts, arguments: dict[str, Any]) -> Parts:
+    def _begin_training(self, parts: TrainValid, arguments: dict[str, Any]) -> TrainValid:
         """Set up what depends on the training rows, and return the rows to train and validate on."""
         train = parts.train
         self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
         if not hasattr(self, "lr_") and self.lr == "auto":
-            with seeded(0, resolve(self.device)):
+            with seeded(0, resolve_device(self.device)):
                 self.lr_ = safe_rate(self._network(arguments=arguments), trial_batch(train))
             for group in self.optimizer_.param_groups:
                 group["lr"] = self.lr_ if group.get("auto_lr") else group["lr"]
@@ -250,7 +250,7 @@ class Estimator(OnAnyDevice):
         criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
         return criterion.weight.cpu()
 
-    def _train(self, parts: Parts, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
+    def _train(self, parts: TrainValid, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self.stopped_by_callback_ = False
         self.notify("on_train_begin", X=X, y=y)
         try:
@@ -314,7 +314,9 @@ class Estimator(OnAnyDevice):
         if not hasattr(self, "traits_"):
             network = Network.inspect(self.module_, batch.take(torch.arange(len(batch))[:8]), arguments)
             is_worth_it = self.passed_kernel_trial_
-            self.traits_ = (tuned(network, as_rows(batch), many_passes=True) if is_worth_it else network).traits
+            self.traits_ = (
+                with_fast_kernels(network, as_rows(batch), many_passes=True) if is_worth_it else network
+            ).traits
         return self.traits_
 
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
@@ -333,7 +335,7 @@ class Estimator(OnAnyDevice):
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
         known = X.target if isinstance(X, Batch) and X.y is y_true else None
-        target = sent(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
+        target = to_device(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
         wants_log_probabilities = isinstance(uncompiled(self.criterion_), nn.NLLLoss)
         return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
 

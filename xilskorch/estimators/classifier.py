@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from .. import storage
 from ..callbacks import OneCycle
 from ..data.batch import Batch
-from ..data.fingerprints import fingerprints, telling
+from ..data.fingerprints import distinctive, fingerprints
 from ..data.rows import Rows
 from ..evaluation.explaining import explain
 from ..training.completing import with_feedback_for
@@ -26,7 +26,7 @@ from ..training.losses import Losses
 from ..training.objective import Objective
 from ..training.pacing import Pace, Retreat, peak_for
 from ..training.terms import is_auto, term_params, with_term_params
-from .base import Estimator, Parts
+from .base import Estimator, TrainValid
 
 
 class XILClassifier(Estimator):
@@ -202,7 +202,7 @@ class XILClassifier(Estimator):
             self.xil_ = self.objective_.as_given()
         return self
 
-    def _begin_training(self, parts: Parts, arguments: dict[str, Any]) -> Parts:
+    def _begin_training(self, parts: TrainValid, arguments: dict[str, Any]) -> TrainValid:
         train, valid = super()._begin_training(parts, arguments)
         # One draw whatever the terms, so that they never shift the stream that shuffles and drops out.
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
@@ -221,7 +221,7 @@ class XILClassifier(Estimator):
         for kind in self.objective_.lacking:
             self._report_blank(kind, train)
         self.xil_ = self.objective_.as_given()
-        return Parts(train, valid.with_outside_masked() if valid and is_auto(xil) else valid)
+        return TrainValid(train, valid.with_outside_masked() if valid and is_auto(xil) else valid)
 
     def _report_blank(self, kind: str, train: Rows) -> None:
         """A later part of a stream may have no marks, so that is only a warning."""
@@ -242,12 +242,12 @@ class XILClassifier(Estimator):
         return super().fit_loop(X, y, epochs, **fit_params)
 
     def _protect_learning(self, objective: Objective, n_epochs: int) -> None:
-        network, rows = objective.network, objective.donors.rows
+        network, rows = objective.network, objective.refiller.rows
         is_revision, batches = does_task(network, rows), self.get_iterator(rows, training=True)
         has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)
         if isinstance(batches, Sized) and not has_scheduler:
             self.pace_ = Pace(n_epochs * len(batches), peak_for(network.eager, bool(objective.annotated), is_revision))
-        if is_revision and "masks" in objective.annotated and objective.donors.marks_backgrounds:
+        if is_revision and "masks" in objective.annotated and objective.refiller.marks_backgrounds:
             self.retreat_ = Retreat(network, rows, last_epoch=len(self.history) + n_epochs)
 
     def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
@@ -319,8 +319,8 @@ class XILClassifier(Estimator):
         if self.objective_ is None:
             return
         if self.first_epoch_:
-            is_table = len(self.objective_.donors.rows.shape) == 2 and not self.traits_.takes_ids
-            seen = telling(np.concatenate(self.first_epoch_), is_table)
+            is_table = len(self.objective_.refiller.rows.shape) == 2 and not self.traits_.takes_ids
+            seen = distinctive(np.concatenate(self.first_epoch_), is_table)
             self.trained_on_ = seen if self.trained_on_ is None else np.union1d(self.trained_on_, seen)
         self.first_epoch_ = None
         self.xil_ = self.objective_.as_given()

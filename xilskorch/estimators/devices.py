@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from skorch import NeuralNetClassifier
 
-from .._utils.devices import resolve
+from .._utils.devices import resolve_device
 
 
 class OnAnyDevice(NeuralNetClassifier):
@@ -28,13 +28,13 @@ class OnAnyDevice(NeuralNetClassifier):
             super().load_params(*args, **kwargs)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"device": resolve(state["device"])})
+        super().__setstate__(state | {"device": resolve_device(state["device"])})
         if state["device"] == "auto":
             self.device = "auto"
 
     @contextmanager
     def _resolved(self) -> Iterator[None]:
-        given, self.device = self.device, resolve(self.device)
+        given, self.device = self.device, resolve_device(self.device)
         try:
             yield
         finally:

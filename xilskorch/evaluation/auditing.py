@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..explainers import Explainer, with_map
 from ..refills.refiller import Refill
-from .context import Subject, examining, has_module
+from .context import EvaluationContext, examining, has_module
 from .explaining import by_name, suited
 from .metrics import floor_of, wrong_reason_of
 from .proof import Measure, check_groups, estimate, gather, measures_of
@@ -61,36 +61,38 @@ def audit(
     rng = np.random.default_rng(random_state)
     if explainers and not has_module(net):
         raise TypeError(f"wr needs a torch module to explain, but got {type(net).__name__}. Leave out explainers.")
-    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
+    with examining(net, X, y, masks, reward_masks, any_model=True) as context:
         if explainers is None and has_module(net):
-            explainers = suited(subject, _PAPERS_EXPLAINERS)
+            explainers = suited(context, _PAPERS_EXPLAINERS)
         chosen = {name: with_map(explainer) for name, explainer in by_name(explainers).items()} if explainers else {}
-        groups = check_groups(groups, len(subject.rows))
-        marked = subject.annotated()
-        measures = measures_of(gather(subject, refill, n_refills, random_state), groups)
+        groups = check_groups(groups, len(context.rows))
+        marked = context.annotated()
+        measures = measures_of(gather(context, refill, n_refills, random_state), groups)
         table = {
             name: estimate(measure, rng)._asdict()
             for name, measure in measures.items()
             if not name.startswith(_ONLY_IN_COMPARE)
         }
-        _warn_of_training_rows(subject)
+        _warn_of_training_rows(context)
         if wr_rows is None:
-            wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(subject.rows.shape[1:]), 10, 200))
+            wr_rows = int(np.clip(_EXPLAINED_VALUES // np.prod(context.rows.shape[1:]), 10, 200))
         explained = np.sort(rng.permutation(marked)[:wr_rows])
-        table |= {f"wr_{name}": _wr(subject, explainer, explained, rng) for name, explainer in chosen.items()}
+        table |= {f"wr_{name}": _wr(context, explainer, explained, rng) for name, explainer in chosen.items()}
     columns = ["value", "low", "high", "floor", "rows", "blank"]
     frame = pd.DataFrame.from_dict(table, orient="index").reindex(columns=columns)
     return frame.astype({"rows": int, "blank": "Int64"}).rename_axis("measure")
 
 
-def _wr(subject: Subject, explainer: Explainer, positions: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-    result = wrong_reason_of(subject, explainer, positions)
+def _wr(
+    context: EvaluationContext, explainer: Explainer, positions: np.ndarray, rng: np.random.Generator
+) -> dict[str, Any]:
+    result = wrong_reason_of(context, explainer, positions)
     found = estimate(Measure(result.per_row, np.zeros(len(result.per_row))), rng)._replace(value=result.score)
-    return found._asdict() | {"floor": floor_of(subject, explainer, positions), "blank": result.n_blank}
+    return found._asdict() | {"floor": floor_of(context, explainer, positions), "blank": result.n_blank}
 
 
-def _warn_of_training_rows(subject: Subject) -> None:
-    is_seen = subject.was_trained_on()[subject.annotated()]
+def _warn_of_training_rows(context: EvaluationContext) -> None:
+    is_seen = context.was_trained_on()[context.annotated()]
     if is_seen.mean() > 0.5:
         warnings.warn(
             f"The model was trained on {is_seen.sum()} of these {len(is_seen)} marked rows, so their scores prove "

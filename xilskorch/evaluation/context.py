@@ -26,7 +26,7 @@ from ..data.masks import to_array
 from ..data.rows import Rows, as_rows, chunks, labelled
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer
-from ..probe import Layout, Needs, Network, Probe, evaluating, tuned
+from ..probe import Layout, Needs, Network, Probe, evaluating, with_fast_kernels
 from .opaque import as_network
 
 _PATIENCE = 2  # seconds before a progress bar shows
@@ -37,7 +37,7 @@ class MissingMasksError(ValueError):
 
 
 @dataclass
-class Subject:
+class EvaluationContext:
     """A network in evaluation mode, and the rows to examine it on."""
 
     network: Network
@@ -49,7 +49,7 @@ class Subject:
     @cached_property
     def with_feedback(self) -> dict[str, np.ndarray]:
         """For each kind of mask that is given, the rows that have one."""
-        return self.network.donors(self.rows, np.random.default_rng(0)).with_feedback
+        return self.network.refiller(self.rows, np.random.default_rng(0)).with_feedback
 
     def annotated(self) -> np.ndarray:
         """The positions of the rows that have a mask, of which a measure needs some."""
@@ -117,7 +117,7 @@ class Subject:
         """Each explainer's maps of the rows at `positions`, a chunk at a time, with the probe that they share."""
         needs = reduce(or_, (explainer.needs for explainer in explainers), Needs())
         if not self.was_tried and any(explainer.many_passes for explainer in explainers):
-            self.network, self.was_tried = tuned(self.network, self.rows, many_passes=True), True
+            self.network, self.was_tried = with_fast_kernels(self.network, self.rows, many_passes=True), True
         for chunk, batch in self.batches(positions):
             probe = Probe(self.network, batch, needs)
             target = probe.predicted if targets is None else torch.as_tensor(targets[chunk]).to(probe.predicted)
@@ -143,7 +143,7 @@ def require_feedback(n_rows: int) -> None:
 @contextmanager
 def examining(
     net: Any, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, *, any_model: bool = False
-) -> Iterator[Subject]:
+) -> Iterator[EvaluationContext]:
     """Unwrap a search, a Pipeline, a skorch net or a bare module. Modes and random state are put back.
 
     With `any_model`, anything with `predict_proba` will do. With reward masks alone, their outside is the mask.
@@ -151,7 +151,7 @@ def examining(
     net = getattr(net, "best_estimator_", net)
     if any_model and not has_module(net) and hasattr(net, "predict_proba"):
         network, rows = as_network(net, X, y, masks, reward_masks)
-        yield Subject(network, rows.with_outside_masked(), verbose=True)
+        yield EvaluationContext(network, rows.with_outside_masked(), verbose=True)
         return
     while isinstance(net, Pipeline):
         if len(net) > 1:
@@ -176,7 +176,7 @@ def examining(
         if (fast := replace(network.traits, fast=True)) == known:  # its fit made the trial
             network.traits = fast
         verbose, trained_on = bool(getattr(net, "verbose", True)), getattr(net, "trained_on_", None)
-        yield Subject(tuned(network, rows), rows, verbose, trained_on=trained_on)
+        yield EvaluationContext(with_fast_kernels(network, rows), rows, verbose, trained_on=trained_on)
 
 
 def has_module(net: Any) -> bool:

@@ -14,7 +14,7 @@ from ..data.texts import Texts
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer, as_explainer
 from ..probe import Needs, Probe
-from .context import Subject, examining
+from .context import EvaluationContext, examining
 
 
 def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
@@ -37,10 +37,10 @@ def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = N
         For strings it is a list with a Series of each text's words.
     """
     explainers = by_name(explainer)
-    with examining(net, X.X if isinstance(X, WithMasks) else X) as subject:
-        size, targets = len(subject.rows), subject.targets(target)
-        found = zip(*(maps for maps, _ in subject.maps([*explainers.values()], np.arange(size), targets)), strict=True)
-        results = {name: _joined(parts, subject.rows) for name, parts in zip(explainers, found, strict=True)}
+    with examining(net, X.X if isinstance(X, WithMasks) else X) as context:
+        size, targets = len(context.rows), context.targets(target)
+        found = zip(*(maps for maps, _ in context.maps([*explainers.values()], np.arange(size), targets)), strict=True)
+        results = {name: _joined(parts, context.rows) for name, parts in zip(explainers, found, strict=True)}
     return results if isinstance(explainer, list | tuple | Mapping) else results.popitem()[1]
 
 
@@ -57,14 +57,14 @@ def by_name(explainers: Any) -> dict[str, Explainer]:
     return named
 
 
-def suited(subject: Subject, explainers: Sequence[Any]) -> list[Explainer]:
+def suited(context: EvaluationContext, explainers: Sequence[Any]) -> list[Explainer]:
     """Those of the explainers that suit the model."""
     candidates = [*map(as_explainer, explainers)]
     needs = reduce(or_, (explainer.needs for explainer in candidates), Needs())
     probe = Probe(
-        subject.network,
-        next(subject.batches(np.arange(1)))[1],
-        needs if subject.network.traits.transformer else Needs(),
+        context.network,
+        next(context.batches(np.arange(1)))[1],
+        needs if context.network.traits.transformer else Needs(),
     )
     return [explainer for explainer in candidates if not explainer.unmet(probe)]
 

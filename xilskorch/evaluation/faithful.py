@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..data.masks import to_array
 from ..explainers import Explainer, with_map
 from ..probe import Probe, at_class, logits_over
-from .context import Subject, examining
+from .context import EvaluationContext, examining
 
 
 class Faithfulness(NamedTuple):
@@ -47,8 +47,8 @@ def faithfulness(
     if not 0 < share < 1 or n_steps < 1:
         raise ValueError(f"share must lie between 0 and 1, and n_steps be 1 or more, but got {share} and {n_steps}.")
     steps = np.linspace(0, 1, n_steps + 1)
-    with examining(net, X) as subject:
-        chunks = subject.maps([explainer], np.arange(len(subject.rows)))
+    with examining(net, X) as context:
+        chunks = context.maps([explainer], np.arange(len(context.rows)))
         answers = torch.cat([_answers(probe, maps, [*steps, share], baseline) for (maps,), probe in chunks], dim=1)
     *points, (without, alone) = to_array(answers.double().mean(1)).reshape(-1, 2)
     curves = pd.DataFrame(points, pd.Index(steps, name="share"), ["deletion", "insertion"])
@@ -84,35 +84,35 @@ def randomisation_check(
     explainer = with_map(explainer)
     with examining(net, X) as original:
         module, positions = copy.deepcopy(original.network.eager), np.arange(len(original.rows))
-        subject = replace(original, network=replace(original.network, module=module))
+        context = replace(original, network=replace(original.network, module=module))
         targets = np.concatenate(
-            [to_array(subject.network(batch).argmax(1)) for _, batch in subject.batches(positions)]
+            [to_array(context.network(batch).argmax(1)) for _, batch in context.batches(positions)]
         )
-        before, layers, found = list(_ranks(subject, explainer, targets)), _layers(subject)[::-1], {}
+        before, layers, found = list(_ranks(context, explainer, targets)), _layers(context)[::-1], {}
         torch.manual_seed(random_state)
         for group in np.array_split(layers, min(max(n_steps, 1), len(layers))):
             for name in group:
                 _reset(module.get_submodule(name))
-            pairs = zip(before, _ranks(subject, explainer, targets), strict=True)
+            pairs = zip(before, _ranks(context, explainer, targets), strict=True)
             found[str(group[-1])] = float(np.mean([first @ second for first, second in pairs]))
     return pd.Series(found, name="rank_correlation").rename_axis("layer")
 
 
-def _ranks(subject: Subject, explainer: Explainer, targets: np.ndarray) -> Iterator[np.ndarray]:
+def _ranks(context: EvaluationContext, explainer: Explainer, targets: np.ndarray) -> Iterator[np.ndarray]:
     """Each row's ranks, centred and of length 1, or zero for a flat map."""
-    for (maps,), probe in subject.maps([explainer], np.arange(len(targets)), targets):
+    for (maps,), probe in context.maps([explainer], np.arange(len(targets)), targets):
         for row, values in enumerate(maps):
             ranks = rankdata(to_array(values if probe.present_in_map is None else values[probe.present_in_map[row]]))
             ranks = (ranks - ranks.mean()).astype(np.float32)
             yield ranks / (np.linalg.norm(ranks) or 1)
 
 
-def _layers(subject: Subject) -> list[str]:
+def _layers(context: EvaluationContext) -> list[str]:
     """The modules that have parameters of their own, in the order in which they end."""
-    module, ended = subject.network.eager, dict[str, int]()
+    module, ended = context.network.eager, dict[str, int]()
     for name, layer in module.named_modules():
         layer.register_forward_hook(lambda *_, name=name: ended.update({name: ended.get(name, len(ended))}))
-    subject.network(subject.network.prepare(subject.rows.head()))
+    context.network(context.network.prepare(context.rows.head()))
 
     def turn(name: str) -> int:  # a layer that is never called, such as out_proj, goes with the one that holds it
         return ended[name] if name in ended else turn(name.rpartition(".")[0])

@@ -19,7 +19,7 @@ from ..data.masks import align, as_weights, check_masks, to_array
 from ..data.sources import to_tensor
 from ..explainers import Explainer, with_map
 from ..refills.refiller import Refill, masks_of
-from .context import Subject, examining, require_feedback
+from .context import EvaluationContext, examining, require_feedback
 from .overlap import WrongReason, overlap
 from .proof import Measure, run_trials
 
@@ -61,8 +61,8 @@ def wr_details(
 ) -> WrongReason:
     """`wr_score`, with each row's value and the counts of the rows that were left out."""
     explainer = with_map(explainer)
-    with examining(net, X, masks=masks) as subject:
-        return wrong_reason_of(subject, explainer, subject.annotated(), threshold)
+    with examining(net, X, masks=masks) as context:
+        return wrong_reason_of(context, explainer, context.annotated(), threshold)
 
 
 def reliance_score(
@@ -98,9 +98,9 @@ def reliance_score(
         How often each row is refilled. Rows without feedback are left out, unless their whole class has none.
     """
     change = look_up("kind of reliance", kind, _CHANGES)
-    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
-        targets = None if subject.rows.y is None else encode(subject.labels, subject.classes(subject.labels))
-        trials = run_trials(subject, targets, refill, n_refills, random_state)
+    with examining(net, X, y, masks, reward_masks, any_model=True) as context:
+        targets = None if context.rows.y is None else encode(context.labels, context.classes(context.labels))
+        trials = run_trials(context, targets, refill, n_refills, random_state)
     return Measure(change(trials), trials.classes).value
 
 
@@ -121,13 +121,13 @@ def counterfactual_score(
     `scoring` is a scorer, its name, or a metric `(y_true, y_pred)`. The rest is as in `reliance_score`.
     """
     scorer = as_scorer(scoring)
-    with examining(net, X, y, masks, reward_masks, any_model=True) as subject:
-        classes = subject.classes(subject.labels)
-        trials = run_trials(subject, encode(subject.labels, classes), refill, n_refills, random_state)
-        labels = np.tile(subject.labels[trials.rows], n_refills)
+    with examining(net, X, y, masks, reward_masks, any_model=True) as context:
+        classes = context.classes(context.labels)
+        trials = run_trials(context, encode(context.labels, classes), refill, n_refills, random_state)
+        labels = np.tile(context.labels[trials.rows], n_refills)
     # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
     order = np.argsort(classes)
-    return _with_equal_classes(scorer, _Echo(classes[order]), np.concatenate(trials.after)[:, order], labels)
+    return _with_equal_classes(scorer, _StoredAnswers(classes[order]), np.concatenate(trials.after)[:, order], labels)
 
 
 def _with_equal_classes(scorer: Any, model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -151,7 +151,7 @@ _CHANGES = {
 }
 
 
-class _Echo(ClassifierMixin, BaseEstimator):
+class _StoredAnswers(ClassifierMixin, BaseEstimator):
     """A classifier whose X is its probabilities, so that any scorer can judge answers that we already have."""
 
     def __init__(self, classes: np.ndarray) -> None:
@@ -165,18 +165,18 @@ class _Echo(ClassifierMixin, BaseEstimator):
 
 
 def wrong_reason_of(
-    subject: Subject, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
+    context: EvaluationContext, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
 ) -> WrongReason:
     def chunks(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-        for (maps,), probe in subject.maps([explainer], positions[start:]):
+        for (maps,), probe in context.maps([explainer], positions[start:]):
             yield maps, probe.layout.marks(masks_of(probe.batch)), probe.present_in_map
 
-    return overlap(chunks, len(subject.rows), threshold)
+    return overlap(chunks, len(context.rows), threshold)
 
 
-def floor_of(subject: Subject, explainer: Explainer, positions: np.ndarray) -> float:
+def floor_of(context: EvaluationContext, explainer: Explainer, positions: np.ndarray) -> float:
     """The wr of the network with the masked features held at zero. It may well have nothing but blank maps."""
-    floor = wrong_reason_of(replace(subject, network=replace(subject.network, blind=True)), explainer, positions)
+    floor = wrong_reason_of(replace(context, network=replace(context.network, blind=True)), explainer, positions)
     return floor.score if len(floor.per_row) else 0.0
 
 

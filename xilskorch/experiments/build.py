@@ -50,7 +50,7 @@ _TRAIN_TYPES = {
 
 
 @contextmanager
-def at(path: str) -> Iterator[None]:
+def spec_errors_at(path: str) -> Iterator[None]:
     """Report an error in the block as a fault of the spec's key `path`."""
     try:
         yield
@@ -92,7 +92,7 @@ def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"{spec.origin(run)}.xil")
     net = XILClassifier(module, xil=xil, random_state=seed, verbose=0)
     for key, value in params.items():
-        with at(path(key)):
+        with spec_errors_at(path(key)):
             net.set_params(**{key: value}) if key.startswith("xil__") else setattr(net, key, value)
     for prefix in ("optimizer", "criterion", "iterator_train", "iterator_valid"):
         check_options(getattr(net, prefix), net.get_params_for(prefix), paths(spec, run, "train", f"{prefix}__"))
@@ -105,7 +105,7 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
     module, params = None, dict[str, Any]()
     if "pretrained" in options:
         name = str(options.pop("pretrained"))
-        with at(path("pretrained")):
+        with spec_errors_at(path("pretrained")):
             quiet_transformers().AutoConfig.from_pretrained(name)
         check_options(lambda: None, options, path)
         module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
@@ -117,7 +117,7 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         check_options(module, options, path)
     if not weights:
         return module, params | {f"module__{key}": value for key, value in options.items()}
-    with at(path("weights")), seeded(seed):
+    with spec_errors_at(path("weights")), seeded(seed):
         if not Path(weights).is_file():
             raise ValueError(f"There is no file {weights} beside the spec.")
         instance = module(**options) if module else None
@@ -131,7 +131,7 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
 def parameter(key: str, value: Any, path: str) -> Any:
     """The Python value of one of `XILClassifier`'s parameters."""
     prefix, nested, _ = key.partition("__")
-    with at(path):
+    with spec_errors_at(path):
         if nested and prefix not in NESTED:
             raise ValueError(unknown("prefix", prefix, NESTED))
         if not nested and key not in TRAIN_KEYS:
@@ -162,7 +162,7 @@ def parameter(key: str, value: Any, path: str) -> Any:
 def build_explainers(spec: Spec) -> dict[str, Explainer]:
     explainers = {}
     for number, entry in enumerate(spec.evaluate.wr):
-        with at(path := f"evaluate.wr.{number}"):
+        with spec_errors_at(path := f"evaluate.wr.{number}"):
             explainer = with_map(entry if isinstance(entry, str) else _instance("explainer", entry, EXPLAINERS, path))
             if explainer.name in explainers:
                 raise ValueError(f"{explainer.name} is listed twice, but has one column in the results.")
@@ -178,7 +178,7 @@ def _term(term: Any, path: str) -> Any:
     if isinstance(term, dict):
         options = {key: value for key, value in term.items() if key != "lam"}
         term = _method(options, path), term.get("lam", "auto")
-    with at(path):
+    with spec_errors_at(path):
         parse_terms([term])
     return term
 
@@ -201,7 +201,7 @@ def _instance(kind: str, entry: Any, table: Mapping[str, Any], where: str, also:
     def path(key: str | None) -> str:
         return f"{where}.{key}" if key else where
 
-    with at(where):
+    with spec_errors_at(where):
         options = {"name": entry} if isinstance(entry, str) else dict(entry)
         cls = choose(kind, options, table, path)
         check_options(cls, options, path, also)
@@ -216,7 +216,7 @@ def choose(kind: str, options: Section, table: Mapping[str, Any], path: KeyPath)
         strays = [] if given else list(options)
         hint = f" {unknown('key', strays[0], selectors)}" if strays else ""
         raise SpecError(f"{path(strays[0] if strays else None)}: Give one of {' or '.join(selectors)}.{hint}")
-    with at(path(given[0])):
+    with spec_errors_at(path(given[0])):
         name = str(options.pop(given[0]))
         return import_class(name) if given == ["class"] else look_up(kind, name, table)
 
@@ -226,7 +226,7 @@ def check_options(target: Any, options: Section, path: KeyPath, also: tuple[str,
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     is_ours = target.__module__.startswith("xilskorch.")
     for key, value in options.items():
-        with at(path(key)):
+        with spec_errors_at(path(key)):
             if key not in parameters and not takes_any:
                 raise ValueError(unknown("key", key, [*also, *parameters]))
             if is_ours:

@@ -34,7 +34,7 @@ def connect(address: str) -> Client:
         ) from None
 
 
-class Copy(WorkerPlugin):
+class SpecCopy(WorkerPlugin):
     """A spec and its files. The scheduler hands it to each worker, also to one that joins later."""
 
     def __init__(self, inputs: Inputs) -> None:
@@ -62,7 +62,7 @@ class Copy(WorkerPlugin):
         shutil.rmtree(self.root, ignore_errors=True)
 
 
-def on_cluster(client: Client, copy: Copy, jobs: list[Job]) -> Outcomes:
+def on_cluster(client: Client, copy: SpecCopy, jobs: list[Job]) -> Outcomes:
     """Dask gives the job of a worker that dies to another."""
     name = f"xilskorch-{uuid.uuid4().hex}"
     try:

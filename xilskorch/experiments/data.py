@@ -20,7 +20,7 @@ from ..files import SOURCES, Collection, ImageSteps, TextSteps
 from ..interaction import Feedback, Marking
 from ..interaction.feedback_file import ALL
 from ..storage import is_saved_model, saved_preprocessing
-from .build import KeyPath, at, check_options, choose, paths
+from .build import KeyPath, check_options, choose, paths, spec_errors_at
 from .spec import Section, Spec
 from .spec_file import SpecError, find_spec
 
@@ -48,7 +48,7 @@ class Data:
 
     @cached_property
     def feedback(self) -> Feedback:
-        with at("feedback"):
+        with spec_errors_at("feedback"):
             return Feedback(self.spec.feedback or None)
 
     def splits(self, run: str, seed: int, test_keys: list[str] | None = None, steps: Any = None) -> Splits:
@@ -60,14 +60,14 @@ class Data:
             raise SpecError(f"{path(key := next(iter(options)))}: {unknown('key', key, ['name', *SOURCES])}")
         load = choose("data set", options, DATASETS, path)
         check_options(load, options, path)
-        with at(path(None)):
+        with spec_errors_at(path(None)):
             return _bundled(load, tuple(({"random_state": seed} | options).items()))
 
     def with_feedback(self, run: str, seed: int) -> Splits:
         parts = self.splits(run, seed)
         if not self.feedback:
             return parts
-        with at("feedback"):
+        with spec_errors_at("feedback"):
             markings = [Marking(self.feedback, part.X) for part in parts]
             warn_of_strays(self.feedback, markings)
             train, test = map(marked, parts, markings)
@@ -75,7 +75,7 @@ class Data:
 
     def _from_files(self, kind: str, options: Section, run: str, seed: int, test_keys: Any, steps: Any) -> Splits:
         path, model = paths(self.spec, run, "data"), self.spec.settings(run).model
-        with at(paths(self.spec, run, "model")("weights")):
+        with spec_errors_at(paths(self.spec, run, "model")("weights")):
             weights = Path(str(model.get("weights")))
             saved = saved_preprocessing(weights) if is_saved_model(weights) else None
         steps = steps or (None if _GIVEN_STEPS & options.keys() else saved)
@@ -109,7 +109,7 @@ def preprocessing_of(train: Split) -> Any:
 def warn_of_strays(feedback: Feedback, markings: list[Marking]) -> None:
     keys = {ALL}.union(*(marking.keys for marking in markings))
     strays = [entry.name or key for key, entry in feedback.entries.items() if key not in keys]
-    if columns := {source.casefold() for source in getattr(markings[0].form, "sources", ())}:
+    if columns := {source.casefold() for source in getattr(markings[0].row_format, "sources", ())}:
         names = {name for entry in feedback.entries.values() for name in (*entry.masks, *entry.reward_masks)}
         strays += sorted(f"the column {name}" for name in names if str(name).casefold() not in columns)
     if strays:
@@ -127,7 +127,7 @@ def _bundled(load: Callable[..., Splits], options: tuple[tuple[str, Any], ...]) 
 
 def _expected_by(name: str) -> Section:
     """How a Hugging Face model's images were scaled. A folder may not say."""
-    with at("model.pretrained"):
+    with spec_errors_at("model.pretrained"):
         transformers = import_transformers()
         config = transformers.AutoConfig.from_pretrained(name)
     expected = {"channels": getattr(config, "num_channels", 3), "size": getattr(config, "image_size", None)}

@@ -17,12 +17,12 @@ from ..data.with_masks import take
 from ..estimators.classifier import XILClassifier
 from ..evaluation.explaining import by_name
 from ..explainers import with_map
-from ..files import Photos, TableSteps, TextSteps
+from ..files import ImageFiles, TableSteps, TextSteps
 from ..files.preprocessing import Number
 from ..plot import Page
 from ..plot.figures import overlaid
 from ..plot.pages import highlighted
-from .build import at, import_class, importing_from
+from .build import import_class, importing_from, spec_errors_at
 
 _FILES = "predictions.csv", "explanations"
 _SIDE = 256  # of a picture, at least
@@ -32,7 +32,7 @@ class Predictions:
     """Everything is read and checked when this is made, before any file is written."""
 
     def __init__(self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str]) -> None:
-        with importing_from(Path.cwd()), at("--module") if module else nullcontext():
+        with importing_from(Path.cwd()), spec_errors_at("--module") if module else nullcontext():
             self.net = XILClassifier.load(model, import_class(module) if module else None, verbose=0)
         self.X, self.names = _read(self.net, files)
         self.explainers = by_name([*map(with_map, explainers)]) if explainers else {}
@@ -89,7 +89,7 @@ class Predictions:
                     path, shape = folder / f"{name}.npy", (size, *maps.shape[1:])
                     arrays[name] = np.lib.format.open_memmap(path, "w+", maps.dtype, shape)
                 arrays[name][rows] = maps
-                for place, row in enumerate(rows if isinstance(X, Photos) else ()):
+                for place, row in enumerate(rows if isinstance(X, ImageFiles) else ()):
                     picture = Image.fromarray(overlaid(X[place].transpose(1, 2, 0), maps[place]))
                     zoom = -(-_SIDE // max(picture.size))
                     picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)

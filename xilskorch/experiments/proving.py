@@ -20,8 +20,8 @@ class ProofRows(NamedTuple):
 
     def evidence(self, net: Any, most_refilled: int) -> Evidence:
         has_marks = len(self.rows.marked) > 0
-        with examining(net, self.rows.with_masks if has_marks else self.rows.X, self.rows.y) as subject:
-            return gather(subject, most_rows=most_refilled)
+        with examining(net, self.rows.with_masks if has_marks else self.rows.X, self.rows.y) as context:
+            return gather(context, most_rows=most_refilled)
 
 
 def proof_rows(train: Split, test: Split, spread: Any) -> ProofRows:

@@ -30,7 +30,7 @@ from ..interaction import terms_for
 from ..plot import Page, Panel, show
 from ..storage import dumps
 from ..training.terms import parse_terms
-from .build import at, build_explainers, build_net, importing_from, parameter
+from .build import build_explainers, build_net, importing_from, parameter, spec_errors_at
 from .data import Data, preprocessing_of
 from .inputs import library
 from .outcome import Failure, Files, as_files
@@ -67,11 +67,11 @@ class Experiment:
                 for candidate in self._candidates(net, run, search) if search else [net]:
                     trial = self._set_up(candidate, run, train)
                 for number, explainer in enumerate(explainers.values()):
-                    with at(f"evaluate.wr.{number}"):
+                    with spec_errors_at(f"evaluate.wr.{number}"):
                         trial.explain(train.X[:1], explainer)
                 one_of_each = test[np.unique(test.y, return_index=True)[1]]
                 for number, metric in enumerate(self.spec.evaluate.metrics):
-                    with at(f"evaluate.metrics.{number}"):
+                    with spec_errors_at(f"evaluate.metrics.{number}"):
                         as_scorer(metric)(trial, one_of_each.X, one_of_each.y)
 
     def _net(self, run: str, seed: int, train: Split) -> XILClassifier:
@@ -83,7 +83,7 @@ class Experiment:
         """Fit for no epochs. If that fails, blame the setting without which it works."""
 
         def attempt(path: str, without: str | None = None) -> XILClassifier:
-            with at(path):
+            with spec_errors_at(path):
                 params = {key: value for key, value in clone(net).get_params(deep=False).items() if key != without}
                 return (
                     XILClassifier(**params).set_params(verbose=0, spread=False).fit(train.with_masks, train.y, epochs=0)
@@ -182,9 +182,9 @@ class Experiment:
         blanks = {}
         for name, explainer in explainers.items():
             progress(f"scoring {name}", 0.2 / (len(explainers) + 1))
-            with examining(net, rows.with_masks) as subject:
-                result = wrong_reason_of(subject, explainer, marked := subject.annotated())
-                blanks[f"floor_{name}"] = floor_of(subject, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
+            with examining(net, rows.with_masks) as context:
+                result = wrong_reason_of(context, explainer, marked := context.annotated())
+                blanks[f"floor_{name}"] = floor_of(context, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
             scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / len(marked)
         return scores | blanks
 
@@ -196,7 +196,7 @@ class Experiment:
 
     def _candidates(self, net: XILClassifier, run: str, search: Search) -> list[XILClassifier]:
         self._searcher(net, run, search, seed=0)
-        with at(f"{self.spec.origin(run)}.search.grid"):
+        with spec_errors_at(f"{self.spec.origin(run)}.search.grid"):
             return [clone(net).set_params(**params) for params in ParameterGrid(self._grid(run, search))]
 
     def _searcher(self, net: XILClassifier, run: str, search: Search, seed: int, groups: Any = None) -> GridSearchCV:
@@ -208,7 +208,7 @@ class Experiment:
             **{f"counterfactual_{name}": counterfactual_scorer(name) for name in self.spec.evaluate.metrics},
             **{name: as_scorer(name) for name in self.spec.evaluate.metrics},
         }
-        with at(f"{self.spec.origin(run)}.search.refit"):
+        with spec_errors_at(f"{self.spec.origin(run)}.search.refit"):
             scoring = look_up("measure", search.refit, measures)
         folds = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
             search.cv, shuffle=True, random_state=seed

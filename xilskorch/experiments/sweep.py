@@ -30,9 +30,9 @@ class Sweep:
     def run(self, n_processes: int, scheduler: str | None) -> Results:
         if scheduler:
             require("cluster", "distributed")
-            from .cluster import Copy, connect, on_cluster
+            from .cluster import SpecCopy, connect, on_cluster
 
-            copy, client = Copy(self.inputs), connect(scheduler)
+            copy, client = SpecCopy(self.inputs), connect(scheduler)
             if not client.nthreads():
                 self.console.print(f"Waiting for workers. Start one with: dask worker {scheduler} --nthreads 1")
         columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)

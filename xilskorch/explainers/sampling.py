@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from ..probe import Probe, row_axes
 
 
 def generators(probe: Probe, seed: int, count: int) -> Iterator[np.random.Generator]:
     """One for each sample. Outside training each has its own seed, so more positions only add to its numbers."""
-    return (probe.donors.rng if probe.in_training else np.random.default_rng([seed, n]) for n in range(count))
+    return (probe.refiller.rng if probe.in_training else np.random.default_rng([seed, n]) for n in range(count))
 
 
 def draw(probe: Probe, sample: Any, shape: tuple[int, ...]) -> Tensor:
     """Numbers from a generator's method for each row in training, and one set that all rows share otherwise."""
     numbers = torch.from_numpy(sample((len(probe.batch) if probe.in_training else 1, *shape)))
-    return sent(numbers, probe.inputs.device, probe.inputs.dtype)
+    return to_device(numbers, probe.inputs.device, probe.inputs.dtype)
 
 
 def baselines(probe: Probe, background: Any) -> list[Tensor]:
@@ -27,7 +27,7 @@ def baselines(probe: Probe, background: Any) -> list[Tensor]:
     if background is not None:
         return [row.expand_as(probe.inputs) for row in probe.inputs_of(probe.read(background))]
     if probe.in_training:
-        return [probe.inputs_of(probe.donors.draw(probe.donors.everyone, len(probe.batch)))]
+        return [probe.inputs_of(probe.refiller.draw(probe.refiller.everyone, len(probe.batch)))]
     return [torch.zeros_like(probe.inputs)]
 
 

@@ -13,7 +13,7 @@ from scipy.special import binom
 from scipy.stats import beta
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from ..data.rows import chunks
 from ..probe import Probe, at_class, sweep
 from .base import Explainer
@@ -24,9 +24,9 @@ Design = tuple[np.ndarray, np.ndarray]  # which segments each sample keeps, and 
 
 def hidden_copies(probe: Probe, row: int, labels: Tensor, samples: np.ndarray) -> Iterator[tuple[int, Tensor]]:
     x = probe.inputs[row] if probe.create_graph else probe.inputs[row].detach()
-    labels = sent(labels, x.device)
+    labels = to_device(labels, x.device)
     for kept in chunks(samples, probe.layout.rows_per_pass):
-        yield row, x * sent(torch.from_numpy(kept), x.device, x.dtype)[:, labels]
+        yield row, x * to_device(torch.from_numpy(kept), x.device, x.dtype)[:, labels]
 
 
 class _LinearFit(Explainer):

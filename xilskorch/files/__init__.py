@@ -1,7 +1,7 @@
 """Users' own images, tables and texts."""
 
+from .image_files import ImageFiles
 from .image_folder import ImageFolder
-from .photos import Photos
 from .preprocessing import ImageSteps, Preprocessing, TableSteps, TextSteps
 from .source import Collection, Source
 from .table_file import TableFile
@@ -9,4 +9,4 @@ from .text_file import TextFile
 
 SOURCES: dict[str, type[Source]] = {"images": ImageFolder, "table": TableFile, "texts": TextFile}
 
-__all__ = ["SOURCES", "Collection", "ImageSteps", "Photos", "Preprocessing", "Source", "TableSteps", "TextSteps"]
+__all__ = ["SOURCES", "Collection", "ImageFiles", "ImageSteps", "Preprocessing", "Source", "TableSteps", "TextSteps"]

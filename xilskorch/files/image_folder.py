@@ -13,7 +13,7 @@ from .._utils.strict import blaming
 from ..data.lazy import SparseMasks
 from ..data.split import Split
 from .finding import Directory, find_images
-from .photos import Frame, Photos, Size, frames_of
+from .image_files import Frame, ImageFiles, Size, frames_of
 from .preprocessing import ImageSteps
 from .regions import BOX_COLUMNS, DrawnOn, Regions
 from .source import AsList, Numbers, Source, per_feature
@@ -77,7 +77,7 @@ class ImageFolder(Source):
             regions.add_images(mask_files)
             masks = self._masks(regions)
         with blaming("images"):
-            return Split(Photos([*files], regions.size), y, *masks, np.array([*files.values()], object), groups)
+            return Split(ImageFiles([*files], regions.size), y, *masks, np.array([*files.values()], object), groups)
 
     def keys(self, rows: Split) -> np.ndarray:
         return rows.X.keys

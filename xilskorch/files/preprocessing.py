@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from .delimited import read_text
 from .finding import find_images
-from .photos import Photos, frames_of
+from .image_files import ImageFiles, frames_of
 from .table import Decimal, Table
 
 Paths = Sequence[str | os.PathLike[str]]
@@ -40,16 +40,16 @@ class ImageSteps(_Steps):
     mean: list[float]
     std: list[float]
 
-    def apply(self, photos: Photos) -> Photos:
+    def apply(self, photos: ImageFiles) -> ImageFiles:
         return photos.normalised(self.channels, self.mean, self.std)
 
-    def read(self, paths: Paths) -> tuple[Photos, list[str]]:
+    def read(self, paths: Paths) -> tuple[ImageFiles, list[str]]:
         """X for files, folders or globs, and each row's name."""
         files = [file for path in paths for file in find_images(path)]
         frames_of(files)  # refuses a file that is too large before any is decoded
         here = Path.cwd()
         names = [str(file.relative_to(here) if file.is_relative_to(here) else file) for file in files]
-        return self.apply(Photos(files, self.size)), names
+        return self.apply(ImageFiles(files, self.size)), names
 
 
 class Number(BaseModel):

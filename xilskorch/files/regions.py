@@ -13,7 +13,7 @@ import pandas as pd
 from PIL import ExifTags, Image, ImageOps
 
 from .finding import Directory
-from .photos import Frame, Size, frames_of, opened
+from .image_files import Frame, Size, frames_of, opened
 from .table import Table
 
 DrawnOn = Literal["upright", "stored"] | None

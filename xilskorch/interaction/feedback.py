@@ -3,11 +3,11 @@
 from typing import Any
 
 from ..data.with_masks import WithMasks
-from .feedback_file import Ledger
+from .feedback_file import FeedbackFile
 from .marking import Marking
 
 
-class Feedback(Ledger):
+class Feedback(FeedbackFile):
     """The marks in a feedback file, as `xilskorch annotate` and `FeedbackLoop` write it."""
 
     def on(self, X: Any, masks: Any = None, reward_masks: Any = None) -> WithMasks:

@@ -27,7 +27,7 @@ class Entry(BaseModel):
     reward_masks: Marks = []
 
 
-class Ledger:
+class FeedbackFile:
     """The marks in a feedback file, which is made with the first of them. Without a path they stay in memory.
 
     Attributes

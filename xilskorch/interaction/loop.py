@@ -99,12 +99,12 @@ class FeedbackLoop:
         unseen = self.rng.permutation(np.setdiff1d(np.arange(count_rows(self.X)), seen))
         if not len(unseen):
             return unseen
-        with examining(self.fit().net, take(self.X, unseen[:8])) as subject:
-            usual = max(4 * subject.rows_per_pass, 64, 4 * n)
+        with examining(self.fit().net, take(self.X, unseen[:8])) as context:
+            usual = max(4 * context.rows_per_pass, 64, 4 * n)
         rows = np.concatenate([candidates := unseen[: pool or usual], np.array(seen[-_MOST_SEEN:], int)])
-        with examining(self.net, take(self.X, rows)) as subject:
+        with examining(self.net, take(self.X, rows)) as context:
             new, old = np.split(np.arange(len(rows)), [len(candidates)])
-            return rows[rank(subject, new, old, n, chosen)[:n]]
+            return rows[rank(context, new, old, n, chosen)[:n]]
 
     def explain(self, rows: Any, explainer: Any = "input_gradient") -> Any:
         """The current model's maps of some rows, as `explain` gives them."""
@@ -132,7 +132,9 @@ class FeedbackLoop:
                 raise ValueError(f"{kind} must hold one mask for each of the {len(positions)} rows, or be a callable.")
         for place, row in enumerate(positions):
             own = {kind: getattr(given, "iloc", given)[place] for kind, given in answers.items()}
-            marks = {kind: [] if mask is None else self.marking.form.marks(mask, row) for kind, mask in own.items()}
+            marks = {
+                kind: [] if mask is None else self.marking.row_format.marks(mask, row) for kind, mask in own.items()
+            }
             entries.append(self.marking.entry(row).model_copy(update=marks))
         self.feedback.put(*entries)
         self.seen = [*dict.fromkeys([*self.seen, *positions * (not is_all)])]

@@ -10,20 +10,22 @@ from ..data.masks import KINDS
 from ..data.rows import as_rows
 from ..data.text_masks import Words
 from ..data.with_masks import WithMasks, count_rows
-from .feedback_file import ALL, Entry, Ledger, Marks
-from .row_formats import Flags, Read, form_of, runs
+from .feedback_file import ALL, Entry, FeedbackFile, Marks
+from .row_formats import Flags, Read, format_of, runs
 
 
 class Marking:
     """Marks lie in layers: the masks that came with X, those for all rows, and a row's own. The upper one wins."""
 
-    def __init__(self, feedback: Ledger, X: Any, names: Sequence[str] | None = None, read: Read = as_rows) -> None:
-        self.feedback, self.X, self.names, self.form = feedback, X, names, form_of(X, read)
+    def __init__(
+        self, feedback: FeedbackFile, X: Any, names: Sequence[str] | None = None, read: Read = as_rows
+    ) -> None:
+        self.feedback, self.X, self.names, self.row_format = feedback, X, names, format_of(X, read)
 
     @cached_property
     def keys(self) -> list[str]:
         """In a file a row is known by its contents, so that its feedback finds it wherever it has moved."""
-        return self.form.keys() if self.feedback.path else [*map(str, range(count_rows(self.X)))]
+        return self.row_format.keys() if self.feedback.path else [*map(str, range(count_rows(self.X)))]
 
     @property
     def annotated(self) -> list[int]:
@@ -41,9 +43,13 @@ class Marking:
         """A row's own marks, or those for all rows, at the size that X has now."""
         key = ALL if row is None else self.keys[row]
         name = None if row is None or self.names is None else self.names[row]
-        entry = self.feedback.entries.get(key) or Entry(row=key, shape=self.form.shape)
-        marks = {kind: runs(self.form.flags(entry, kind, row)) for kind in KINDS if entry.shape != self.form.shape}
-        return entry.model_copy(update={"name": name, "shape": self.form.shape, **marks})
+        entry = self.feedback.entries.get(key) or Entry(row=key, shape=self.row_format.shape)
+        marks = {
+            kind: runs(self.row_format.flags(entry, kind, row))
+            for kind in KINDS
+            if entry.shape != self.row_format.shape
+        }
+        return entry.model_copy(update={"name": name, "shape": self.row_format.shape, **marks})
 
     def edited(self, row: int | None, changes: Mapping[str, Marks]) -> Entry:
         """The entry with some units set to a kind, or "cleared". The other units stay as they are."""
@@ -55,15 +61,15 @@ class Marking:
         return entry
 
     def flags(self, entry: Entry, row: int | None) -> Flags:
-        return {kind: self.form.flags(entry, kind, row) for kind in KINDS}
+        return {kind: self.row_format.flags(entry, kind, row) for kind in KINDS}
 
     def given(self, masks: Any, reward_masks: Any) -> dict[str, Any]:
         """The lowest layer, for `layered`."""
         carrier = WithMasks(self.X, masks, reward_masks)
-        return {kind: self.form.given(own, kind) for kind in KINDS if (own := getattr(carrier, kind)) is not None}
+        return {kind: self.row_format.given(own, kind) for kind in KINDS if (own := getattr(carrier, kind)) is not None}
 
     def layered(self, row: int | None, given: Mapping[str, Any], entries: Sequence[Entry | None]) -> Flags:
-        flags = self.flags(Entry(row=ALL, shape=self.form.shape), row)
+        flags = self.flags(Entry(row=ALL, shape=self.row_format.shape), row)
         for kind, masks in given.items():
             if len(masks) == 1 or row is not None:
                 own = masks[0 if len(masks) == 1 else row]
@@ -76,7 +82,7 @@ class Marking:
     def over(self, masks: Any = None, reward_masks: Any = None) -> tuple[Any, Any]:
         """Both kinds of masks of X, with the feedback laid over them."""
         entries, rows = self.feedback.entries, self.annotated
-        if self.form.shape is not None:  # such rows tell what a marked thing does not look like
+        if self.row_format.shape is not None:  # such rows tell what a marked thing does not look like
             rows += self.left_unmarked
         if not (rows or ALL in entries):
             return masks, reward_masks
@@ -87,7 +93,7 @@ class Marking:
         def layered(row: int | None) -> Flags:
             return self.layered(row, given, [entries.get(ALL), None if row is None else entries.get(self.keys[row])])
 
-        masks, reward_masks = self.form.joined(rows, given, layered)
+        masks, reward_masks = self.row_format.joined(rows, given, layered)
         return masks, reward_masks
 
 

@@ -14,7 +14,7 @@ from ..data.masks import KINDS, align, is_text, marks_any
 from ..data.rows import Rows, chunks
 from ..data.text_masks import Spans, Words
 from ..data.with_masks import check_row_mask
-from ..files import Photos
+from ..files import ImageFiles
 from ..files.regions import resized
 from ..files.table import key_of
 from .feedback_file import Entry, Marks
@@ -23,7 +23,7 @@ Flags = dict[str, np.ndarray]  # for each kind of mask, a row's marked units
 Read = Callable[..., Rows]
 
 
-class Form(ABC):
+class RowFormat(ABC):
     """A row consists of units: positions, features or characters. The row None stands for all rows."""
 
     shape: tuple[int, ...] | None = None  # what an entry records, if its marks are positions
@@ -51,16 +51,16 @@ class Form(ABC):
         """Both kinds of masks of X. `layered` gives the flags of a row, which has marks of its own if in `rows`."""
 
 
-class Positions(Form):
+class PositionFormat(RowFormat):
     """Images, series, token ids, and tables without names."""
 
     def __init__(self, X: Any, read: Read) -> None:
         super().__init__(X, read)
         self.rows = read(X)
-        self.units = self.shape = (1, *X.size) if isinstance(X, Photos) else self.rows.shape[1:]
+        self.units = self.shape = (1, *X.size) if isinstance(X, ImageFiles) else self.rows.shape[1:]
 
     def keys(self) -> list[str]:
-        if isinstance(self.X, Photos):
+        if isinstance(self.X, ImageFiles):
             return [*self.X.keys]
         batches = (self.rows.batch(part).x.float().numpy() for part in chunks(np.arange(len(self.rows)), 64))
         return [key_of(row.tobytes()) for batch in batches for row in batch]
@@ -81,7 +81,7 @@ class Positions(Form):
         aligned = align(check_row_mask(mask, "The mask", self.X), x, "The mask")[0]
         if ((aligned > 0) & (aligned < 1)).any():
             raise ValueError("Feedback marks a feature or does not. Pass weights to FeedbackLoop as masks=.")
-        return np.broadcast_to(aligned.any(0) if isinstance(self.X, Photos) else aligned != 0, self.units)
+        return np.broadcast_to(aligned.any(0) if isinstance(self.X, ImageFiles) else aligned != 0, self.units)
 
     def given(self, masks: Any, kind: str) -> Any:
         return self.read(self.X, **{kind: masks}).feedback[kind]
@@ -106,7 +106,7 @@ class Positions(Form):
         return [*map(of, KINDS)]
 
 
-class Features(Positions):
+class ColumnFormat(PositionFormat):
     """A DataFrame. One that was read from a file knows its rows' keys, and the column that each feature comes from."""
 
     def __init__(self, X: pd.DataFrame, read: Read) -> None:
@@ -137,7 +137,7 @@ class Features(Positions):
         return [*dict.fromkeys(self.sources[place] for place in places)]
 
 
-class Characters(Form):
+class TextFormat(RowFormat):
     """Strings. The marks for all rows are words."""
 
     def __init__(self, X: Any, read: Read) -> None:
@@ -176,8 +176,12 @@ def _with_own_mask(masks: Any) -> np.ndarray:
     return np.flatnonzero(masks.marked | masks.has_own if isinstance(masks, SparseMasks) else marks_any(masks))
 
 
-def form_of(X: Any, read: Read) -> Form:
-    return Characters(X, read) if is_text(X) else (Features if isinstance(X, pd.DataFrame) else Positions)(X, read)
+def format_of(X: Any, read: Read) -> RowFormat:
+    return (
+        TextFormat(X, read)
+        if is_text(X)
+        else (ColumnFormat if isinstance(X, pd.DataFrame) else PositionFormat)(X, read)
+    )
 
 
 def runs(flags: np.ndarray) -> Marks:

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from ..evaluation.context import Subject
+from ..evaluation.context import EvaluationContext
 from ..evaluation.explaining import suited
 from ..explainers import Explainer
 from ..probe import Probe
@@ -19,24 +19,24 @@ from ..probe import Probe
 _SIDE, _WORDS = 7, 1024  # maps are compared on so many cells along each axis, or bins of token ids
 
 # It puts the best of the candidates first, given the rows that were seen before, and the number wanted.
-Strategy = Callable[[Subject, np.ndarray, np.ndarray, int, Sequence[Explainer] | None], np.ndarray]
+Strategy = Callable[[EvaluationContext, np.ndarray, np.ndarray, int, Sequence[Explainer] | None], np.ndarray]
 
 
-def uncertainty(subject: Subject, candidates: np.ndarray, *_: object) -> np.ndarray:
+def uncertainty(context: EvaluationContext, candidates: np.ndarray, *_: object) -> np.ndarray:
     """The smallest margins between the two most probable classes."""
-    top = np.sort(subject.probabilities(candidates))
+    top = np.sort(context.probabilities(candidates))
     return candidates[np.argsort(top[:, -1] - top[:, -2], kind="stable")]
 
 
 def disagreement(
-    subject: Subject, candidates: np.ndarray, seen: np.ndarray, n: int, explainers: Sequence[Explainer] | None
+    context: EvaluationContext, candidates: np.ndarray, seen: np.ndarray, n: int, explainers: Sequence[Explainer] | None
 ) -> np.ndarray:
     """The lowest mean rank correlation between the explainers' maps."""
-    explainers = explainers or suited(subject, ["saliency", "input_x_gradient", "attention_rollout", "grad_cam"])[:3]
+    explainers = explainers or suited(context, ["saliency", "input_x_gradient", "attention_rollout", "grad_cam"])[:3]
     if len(explainers) < 2:
         raise ValueError("disagreement needs two explainers at least.")
     agreement = []
-    for maps, probe in subject.maps(explainers, candidates):
+    for maps, probe in context.maps(explainers, candidates):
         sizes = np.stack([_coarse(own, probe).cpu().numpy() for own in maps], axis=1)
         present = [slice(None)] * len(sizes) if probe.present is None else probe.present_in_map.flatten(1).cpu() > 0  # type: ignore[union-attr]
         for own, kept in zip(sizes, present, strict=True):
@@ -47,11 +47,11 @@ def disagreement(
 
 
 def clusters(
-    subject: Subject, candidates: np.ndarray, seen: np.ndarray, n: int, explainers: Sequence[Explainer] | None
+    context: EvaluationContext, candidates: np.ndarray, seen: np.ndarray, n: int, explainers: Sequence[Explainer] | None
 ) -> np.ndarray:
     """The row at the centre of each k-means cluster of maps. Large clusters with no row that was seen come first."""
     rows = np.concatenate([candidates, seen])
-    parts = subject.maps(explainers or suited(subject, ["saliency"]), rows)
+    parts = context.maps(explainers or suited(context, ["saliency"]), rows)
     features = np.concatenate([np.hstack([_features(own, probe) for own in maps]) for maps, probe in parts])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct maps than clusters
         means = KMeans(min(n + len(seen), len(rows)), n_init=3, random_state=0).fit(features)
@@ -64,7 +64,7 @@ def clusters(
     return candidates[np.lexsort((-np.bincount(members)[members], turn))]
 
 
-def random(subject: Subject, candidates: np.ndarray, *_: object) -> np.ndarray:
+def random(context: EvaluationContext, candidates: np.ndarray, *_: object) -> np.ndarray:
     """The candidates come in random order."""
     return candidates
 

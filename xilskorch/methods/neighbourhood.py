@@ -14,7 +14,7 @@ def radius(probe: Probe, masks: Tensor, epsilon: float | None) -> Tensor:
     """εM. By default ε is the standard deviation of the data, or of each column of a table."""
     if epsilon is not None:
         return epsilon * masks
-    seen = probe.inputs_of(probe.donors.sample)
+    seen = probe.inputs_of(probe.refiller.sample)
     return masks * probe.held(seen.std(0 if seen.ndim == 2 else None, correction=0))
 
 

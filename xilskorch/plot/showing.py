@@ -8,7 +8,7 @@ import numpy as np
 from ..data.masks import to_array
 from ..data.texts import Texts
 from ..data.with_masks import WithMasks
-from ..evaluation.context import Subject, examining
+from ..evaluation.context import EvaluationContext, examining
 from ..evaluation.explaining import by_name
 from ..explainers import with_map
 from ..probe import Layout
@@ -41,20 +41,20 @@ def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None
         A matplotlib figure, or HTML for text.
     """
     explainers = {name: with_map(explainer) for name, explainer in by_name(explainers).items()}
-    with examining(net, X, masks=masks) as subject:
-        if len(subject.rows) > MOST_ROWS:
-            raise ValueError(f"show draws at most {MOST_ROWS} rows, but X has {len(subject.rows)}. Pass X[:6].")
-        rows = list(_explained(subject, explainers, target))
+    with examining(net, X, masks=masks) as context:
+        if len(context.rows) > MOST_ROWS:
+            raise ValueError(f"show draws at most {MOST_ROWS} rows, but X has {len(context.rows)}. Pass X[:6].")
+        rows = list(_explained(context, explainers, target))
     if rows[0].layout.is_tokens:
-        return Page.of((row.title, _words(row, subject)) for row in rows)
+        return Page.of((row.title, _words(row, context)) for row in rows)
     table = X.X if isinstance(X, WithMasks) else X
-    return _figure(rows, getattr(table, "columns", None) if subject.rows.shape[1:] == np.shape(table)[1:] else None)
+    return _figure(rows, getattr(table, "columns", None) if context.rows.shape[1:] == np.shape(table)[1:] else None)
 
 
-def _explained(subject: Subject, explainers: dict[str, Any], target: Any) -> Iterator[_Row]:
-    classes, targets = subject.network.classes, subject.targets(target)
-    numbers = iter(range(len(subject.rows)))
-    for maps, probe in subject.maps([*explainers.values()], np.arange(len(subject.rows)), targets):
+def _explained(context: EvaluationContext, explainers: dict[str, Any], target: Any) -> Iterator[_Row]:
+    classes, targets = context.network.classes, context.targets(target)
+    numbers = iter(range(len(context.rows)))
+    for maps, probe in context.maps([*explainers.values()], np.arange(len(context.rows)), targets):
         batch, (certainties, outputs) = probe.batch, probe.logits.detach().softmax(1).max(1)
         marks = probe.layout.marks(masks_of(batch)) > 0
         for row, number in zip(range(len(batch)), numbers, strict=False):
@@ -65,12 +65,12 @@ def _explained(subject: Subject, explainers: dict[str, Any], target: Any) -> Ite
             yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, own, strict=True)))
 
 
-def _words(row: _Row, subject: Subject) -> Page:
-    if isinstance(source := subject.rows.source, Texts):
-        same = subject.rows.index[[row.number] * (len(row.maps) + 1)]
+def _words(row: _Row, context: EvaluationContext) -> Page:
+    if isinstance(source := context.rows.source, Texts):
+        same = context.rows.index[[row.number] * (len(row.maps) + 1)]
         marked, *maps = source.by_word([row.mask, *row.maps.values()], same)
         return highlighted(marked.index, dict(zip(row.maps, map(np.asarray, maps), strict=True)), marked > 0)
-    tokenizer = subject.rows.tokenizer
+    tokenizer = context.rows.tokenizer
     words = tokenizer.own.convert_ids_to_tokens(row.x) if tokenizer else [*map(str, row.x)]
     return highlighted(words, row.maps, row.mask)
 

@@ -2,6 +2,7 @@
 
 from .arithmetic import divide, normalise, row_axes, row_mean
 from .features import Features
+from .kernel_trial import with_fast_kernels
 from .layout import Layout
 from .needs import Needs
 from .network import Network, evaluating, uncompiled
@@ -12,7 +13,6 @@ from .sweeping import gradients_over, in_passes, logits_over, sweep
 from .tape import Operation, Rules
 from .traits import Traits
 from .transformer import Transformer
-from .tuning import tuned
 
 __all__ = [
     "Conditions",
@@ -35,6 +35,6 @@ __all__ = [
     "row_axes",
     "row_mean",
     "sweep",
-    "tuned",
     "uncompiled",
+    "with_fast_kernels",
 ]

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from ..data.batch import Batch
 from ..data.masks import KINDS, as_weights
 from ..data.padding import Padding
 from ..data.rows import Rows, as_rows
-from ..refills.refiller import Donors
-from ..refills.tables import TableDonors
-from ..refills.tokens import TokenDonors, WordSwapper
+from ..refills.refiller import Refiller
+from ..refills.tables import TableRefiller
+from ..refills.tokens import TokenRefiller, WordSwapper
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
 from .kernels.channels_last import Kernels
@@ -102,24 +102,24 @@ class Network:
         """The batch on the module's device and in its precision, with masks as weights that spare the padding."""
         batch = replace(
             batch,
-            x=sent(batch.x, self.device, torch.long if self.traits.takes_ids else self.dtype),
+            x=to_device(batch.x, self.device, torch.long if self.traits.takes_ids else self.dtype),
             others={key: self._moved(values) for key, values in batch.others.items()},
-            target=None if batch.target is None else sent(batch.target, self.device),
+            target=None if batch.target is None else to_device(batch.target, self.device),
         )
         batch.present = self.traits.padding.present(batch) if self.traits.padding else None
         for kind in KINDS:
             if (masks := getattr(batch, kind)) is not None:
-                weights = as_weights(sent(masks, self.device), self.dtype)
+                weights = as_weights(to_device(masks, self.device), self.dtype)
                 setattr(batch, kind, weights if batch.present is None else weights * batch.present)
         return batch
 
     def _moved(self, values: Tensor) -> Tensor:
-        return sent(values, self.device, self.dtype if values.is_floating_point() else None)
+        return to_device(values, self.device, self.dtype if values.is_floating_point() else None)
 
-    def donors(self, rows: Rows, rng: np.random.Generator) -> Donors:
+    def refiller(self, rows: Rows, rng: np.random.Generator) -> Refiller:
         if self.traits.padding and self.traits.takes_ids:
-            return (WordSwapper if rows.alternatives else TokenDonors)(rows, self.prepare, rng, self.traits.padding)
-        return (TableDonors if len(rows.shape) == 2 else Donors)(rows, self.prepare, rng)
+            return (WordSwapper if rows.alternatives else TokenRefiller)(rows, self.prepare, rng, self.traits.padding)
+        return (TableRefiller if len(rows.shape) == 2 else Refiller)(rows, self.prepare, rng)
 
     def __call__(
         self, batch: Batch, *, eager: bool = True, watchers: Iterable[AbstractContextManager[Any]] | None = None

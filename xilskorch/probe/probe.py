@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..data.batch import Batch
-from ..refills.refiller import Donors, Refill, sized_like
+from ..refills.refiller import Refill, Refiller, sized_like
 from .blocks import Blocks
 from .decomposition import Decomposition
 from .kernels.third_order import ThirdOrder
@@ -51,13 +51,13 @@ class Probe:
         needs: Needs | None = None,
         *,
         create_graph: bool = False,
-        donors: Donors | None = None,
+        refiller: Refiller | None = None,
         conditions: Conditions | None = None,
         inputs: Tensor | None = None,
         watchers: Watchers = (),
     ) -> None:
         self.network, self.batch, self.needs = network, batch, needs or Needs()
-        self.create_graph, self._donors = create_graph, donors
+        self.create_graph, self._refiller = create_graph, refiller
         self.conditions = conditions or Conditions(network)
         self._inputs: Tensor | None = None
         self._layers: dict[str | None, Tensor] = {}
@@ -94,14 +94,14 @@ class Probe:
 
     @property
     def in_training(self) -> bool:
-        return self._donors is not None
+        return self._refiller is not None
 
     @property
-    def donors(self) -> Donors:
+    def refiller(self) -> Refiller:
         """The training rows, to draw refills and baselines from."""
-        if self._donors is None:
+        if self._refiller is None:
             raise ValueError("A probe has rows to draw from in training only.")
-        return self._donors
+        return self._refiller
 
     @cached_property
     def layout(self) -> Layout:
@@ -154,7 +154,7 @@ class Probe:
 
     def uniform(self, shape: tuple[int, ...]) -> Tensor:
         """Random numbers in [0, 1) from the terms' own generator."""
-        return self.donors.uniform(shape, self.inputs.device).to(self.inputs)
+        return self.refiller.uniform(shape, self.inputs.device).to(self.inputs)
 
     def held(self, value: Tensor) -> Tensor:
         """A quantity that a loss treats as a constant."""
@@ -210,7 +210,7 @@ class Probe:
         """
         batch = self.batch if rows is None else self.batch.take(rows)
         shared: dict[str, Any] = {"create_graph": self.create_graph, "conditions": self.conditions}
-        return Probe(self.network, batch, needs, donors=self._donors, inputs=inputs, watchers=watchers, **shared)
+        return Probe(self.network, batch, needs, refiller=self._refiller, inputs=inputs, watchers=watchers, **shared)
 
     def logits_at(self, inputs: Tensor, rows: Tensor | None = None, watchers: Watchers | None = None) -> Tensor:
         """Like `at`, for the logits alone."""
@@ -221,7 +221,7 @@ class Probe:
         """The logits after the masked part of each row is refilled. Terms share one draw per step."""
 
         def run() -> Tensor:
-            batch = self.donors.refill(self.batch, how)
+            batch = self.refiller.refill(self.batch, how)
             with self._replaying():
                 return self.network(batch)
 

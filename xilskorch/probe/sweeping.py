@@ -6,7 +6,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from .network import evaluating
 from .probe import Probe
 
@@ -45,7 +45,7 @@ def sweep(probe: Probe, copies: Iterable[tuple[int, Tensor]], read: Callable[[Te
     owners, answers = [], []
     for rows, inputs in _regrouped(copies, probe.layout.rows_per_pass):
         owners.append(rows)
-        rows = sent(rows, inputs.device)
+        rows = to_device(rows, inputs.device)
         with torch.set_grad_enabled(probe.create_graph), evaluating(probe.network.eager):
             answers.append(read(probe.logits_at(inputs, rows), rows))
     return list(torch.cat(answers).split(torch.cat(owners).bincount(minlength=len(probe.batch)).tolist()))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from .._utils.names import look_up
 from ..data.batch import Batch
 from ..data.rows import Rows, chunks
@@ -20,7 +20,7 @@ BACKGROUND_SHARE = 0.25
 _SURVEYED_VALUES = 2**22
 
 
-class Donors:
+class Refiller:
     """The rows that refills draw their contents from, and that lend their masks to rows without any."""
 
     can_lend = True
@@ -119,7 +119,7 @@ class Donors:
         return self.read(self.last_donors)
 
     def uniform(self, shape: tuple[int, ...], device: torch.device) -> Tensor:
-        return sent(torch.from_numpy(self.rng.random(shape, dtype=np.float32)), device)
+        return to_device(torch.from_numpy(self.rng.random(shape, dtype=np.float32)), device)
 
     @cached_property
     def annotated(self) -> np.ndarray:
@@ -176,7 +176,7 @@ class Donors:
         return self.read(np.sort(np.random.default_rng(0).permutation(positions)[:size]))
 
 
-REFILLS = {"swap": Donors.swap, "neutral": Donors.neutral, "noise": Donors.noise}
+REFILLS = {"swap": Refiller.swap, "neutral": Refiller.neutral, "noise": Refiller.noise}
 
 
 def check_refill(how: Refill) -> None:

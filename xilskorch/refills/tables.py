@@ -9,12 +9,12 @@ from torch import Tensor
 
 from .._utils.names import canonical
 from ..data.batch import Batch
-from .refiller import Donors, Refill, blend, masks_of
+from .refiller import Refill, Refiller, blend, masks_of
 
 _FEWEST_ROWS = 16  # with fewer, columns look like a group by chance
 
 
-class TableDonors(Donors):
+class TableRefiller(Refiller):
     """A mask on one column of a one-hot group counts for all of them."""
 
     def refill(self, batch: Batch, how: Refill) -> Batch:

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from .._utils.names import canonical
 from ..data.batch import Batch
 from ..data.masks import KINDS
 from ..data.padding import Padding
 from ..data.rows import Rows
-from .refiller import Donors, Refill, masks_of
+from .refiller import Refill, Refiller, masks_of
 
 _EXCHANGED = {"swap": 0.5, "neutral": 0.0}  # the share of rows whose marked tokens are not simply left out
 
 
-class TokenDonors(Donors):
+class TokenRefiller(Refiller):
     """A batch keeps its width, so these suit a module that takes one length only."""
 
     def __init__(
@@ -38,7 +38,7 @@ class TokenDonors(Donors):
         words, counts = self._draw_words(len(batch))
         is_exchanged = self.rng.random(len(batch), dtype=np.float32) < _EXCHANGED[canonical(how)]
         self.last_donors = np.where(is_exchanged, self.last_donors, -1)
-        counts = counts * sent(torch.from_numpy(is_exchanged), counts.device)[:, None]
+        counts = counts * to_device(torch.from_numpy(is_exchanged), counts.device)[:, None]
         rank = marked.cumsum(1) - 1
         filled = marked & (rank < counts)
         x = torch.where(filled, words.gather(1, rank.clamp(0, words.shape[1] - 1)), batch.x)
@@ -96,7 +96,7 @@ class TokenDonors(Donors):
         return [int(tokens) if len(tokens) == 1 else None for tokens in seen]
 
 
-class WordSwapper(TokenDonors):
+class WordSwapper(TokenRefiller):
     """For `Words(..., swap=True)`: a marked word becomes another of the list, and none is left out or put in."""
 
     can_lend = False
@@ -111,7 +111,7 @@ class WordSwapper(TokenDonors):
             self._plan(marked, first, last, self.rows.alternatives[choice])
             for (first, last, *marked), choice in zip(facts, self.last_donors, strict=True)
         ]
-        source, tokens = sent(torch.tensor(plans), batch.x.device).unbind(2)
+        source, tokens = to_device(torch.tensor(plans), batch.x.device).unbind(2)
         batch = _reordered(batch, source.clamp_min(0))
         batch = replace(batch, x=torch.where(tokens >= 0, tokens, batch.x))
         return self.prepare(self.padding.hide(batch, source < 0))

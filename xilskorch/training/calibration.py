@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from ..data.rows import Rows
 from .learning_rate import guessing_loss
 
@@ -67,7 +67,7 @@ class Restraint:
         self.recent: Tensor | None = None  # the cross-entropy, as a share of `guessing`
 
     def observe(self, logits: Tensor, target: Tensor) -> None:
-        weight = None if self.class_weight is None else sent(self.class_weight, logits.device).float()
+        weight = None if self.class_weight is None else to_device(self.class_weight, logits.device).float()
         loss = F.cross_entropy(logits.detach().float(), target, weight).nan_to_num(self.guessing)
         share = (loss / self.guessing).clamp_max(2)
         self.recent = share if self.recent is None else share.lerp(self.recent, _SKILL_MEMORY)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.devices import sent
+from .._utils.devices import to_device
 from ..augment import Augment, as_steps, augmented
 from ..data.batch import Batch
 from ..data.rows import Rows
@@ -17,7 +17,7 @@ from ..probe import Conditions, Needs, Network, Probe, evaluating
 from .calibration import Calibration, Restraint, gradient_norm
 from .learning_rate import is_fine_tuned, is_trained
 from .losses import Losses, require_finite
-from .sampling import Drawing
+from .sampling import FeedbackSampler
 from .terms import Term, is_auto, parse_terms
 
 _PLAIN_BACKGROUNDS = 0.25  # the share of swapped backgrounds that are one colour
@@ -39,25 +39,25 @@ class Objective:
         augment: Any = None,
     ) -> None:
         self.network = network
-        self.donors = network.donors(rows, rng)
-        self.donors.augment = self.augment = partial(_augmented, network, as_steps(augment))
-        self.donors.plain_share = _PLAIN_BACKGROUNDS
-        self.drawing = Drawing(self.donors, feedback_batch_size, batch_size, class_weight)
+        self.refiller = network.refiller(rows, rng)
+        self.refiller.augment = self.augment = partial(_augmented, network, as_steps(augment))
+        self.refiller.plain_share = _PLAIN_BACKGROUNDS
+        self.sampler = FeedbackSampler(self.refiller, feedback_batch_size, batch_size, class_weight)
         self.restraint = Restraint(rows, class_weight)
         self.set_terms(xil)
 
     def set_terms(self, xil: Any) -> None:
-        self.terms = _terms_in_effect(xil, self.drawing, self.network)
-        self.size = self.drawing.rows_for([method for method, _ in self.terms.values()])
+        self.terms = _terms_in_effect(xil, self.sampler, self.network)
+        self.size = self.sampler.rows_for([method for method, _ in self.terms.values()])
         calibrated = [name for name, term in self.terms.items() if term.lam is None]
         trained = bool(calibrated) and is_trained(self.network.eager)
         self.calibrations = {name: Calibration(trained) for name in calibrated}
         self.needs = reduce(or_, (method.needs for method, _ in self.terms.values()), Needs())
         self.kinds = sorted({method.feedback for method, _ in self.terms.values()}, key=str)
-        self.annotated = [kind for kind in self.kinds if len(self.drawing.annotated[kind])]
+        self.annotated = [kind for kind in self.kinds if len(self.sampler.annotated[kind])]
         if self.annotated:  # a term that does not suit the module must fail before any training
             with evaluating(self.network.eager):
-                self.values(self._probe(self.network, self.drawing.draw(self.annotated, 2)))
+                self.values(self._probe(self.network, self.sampler.draw(self.annotated, 2)))
 
     @property
     def lams(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class Objective:
         """The logits of rows as they were read, and a probe of the rows that the terms see, if there are any."""
         logits, probe = self._forward(network, rows)
         if network.eager.training and any(not calibration.trained for calibration in self.calibrations.values()):
-            self.restraint.observe(logits, sent(rows.target, logits.device))  # type: ignore[arg-type]
+            self.restraint.observe(logits, to_device(rows.target, logits.device))  # type: ignore[arg-type]
         return logits, probe
 
     def _forward(self, network: Network, rows: Batch) -> tuple[Tensor, Probe | None]:
@@ -88,10 +88,10 @@ class Objective:
             conditions = Conditions(network)
             with conditions.recording():
                 logits = network(batch)
-            return logits, self._probe(network, self.drawing.draw(self.annotated, self.size), conditions)
+            return logits, self._probe(network, self.sampler.draw(self.annotated, self.size), conditions)
         if not any((masks := _masks(rows, kind)) is not None and masks.any() for kind in self.kinds):
             return network(batch, eager=False), None
-        probe = self._probe(network, self.drawing.weighed(batch))
+        probe = self._probe(network, self.sampler.weighed(batch))
         return probe.logits if training else probe.logits.detach(), probe
 
     def losses(self, prediction: Tensor, probe: Probe | None) -> Losses:
@@ -131,7 +131,7 @@ class Objective:
         absent = [kind for kind in self.kinds if kind and getattr(batch, kind) is None]
         blank: dict[str, Any] = {kind: torch.zeros_like(batch.x, dtype=network.dtype) for kind in absent}
         shared: dict[str, Any] = {"create_graph": network.eager.training, "conditions": conditions}
-        return Probe(network, replace(batch, **blank), self.needs, donors=self.donors, **shared)
+        return Probe(network, replace(batch, **blank), self.needs, refiller=self.refiller, **shared)
 
 
 def _augmented(network: Network, steps: list[Augment], batch: Batch) -> Batch:
@@ -142,12 +142,12 @@ def _masks(batch: Batch, kind: str | None) -> Any:
     return getattr(batch, kind) if kind else torch.ones_like(batch.x)
 
 
-def _terms_in_effect(xil: Any, drawing: Drawing, network: Network) -> dict[str, Term]:
+def _terms_in_effect(xil: Any, sampler: FeedbackSampler, network: Network) -> dict[str, Term]:
     """The terms with a number as λ, or None where it is calibrated."""
-    present = drawing.annotated
+    present = sampler.annotated
     if is_auto(xil) and "masks" not in present:
         xil = []
-    elif is_auto(xil) and drawing.donors.marks_backgrounds and is_fine_tuned(network, drawing.donors.rows):
+    elif is_auto(xil) and sampler.refiller.marks_backgrounds and is_fine_tuned(network, sampler.refiller.rows):
         xil = ["ce"]  # consistency would also pull the answers on real photos towards those on crude composites
     terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
     for name, (method, _) in terms.items():
@@ -159,7 +159,7 @@ def _terms_in_effect(xil: Any, drawing: Drawing, network: Network) -> dict[str, 
     return {
         name: Term(
             method,
-            method.auto_lam(drawing.borrowing, drawing.donors.marks_whole_columns) if lam == "auto" else float(lam),
+            method.auto_lam(sampler.borrowing, sampler.refiller.marks_whole_columns) if lam == "auto" else float(lam),
         )
         for name, (method, lam) in terms.items()
     }

@@ -82,12 +82,12 @@ class Retreat:
     @torch.no_grad()
     def _reliance(self) -> float:
         """The share of answers that a refill changes. The rows are mirrored, as they may be known by heart."""
-        donors, changed = self.network.donors(self.rows, np.random.default_rng(0)), []
+        refiller, changed = self.network.refiller(self.rows, np.random.default_rng(0)), []
         with evaluating(self.network.eager):
-            for positions in chunks(donors.pick(donors.everyone, _TRIAL_ROWS), _ROWS_PER_PASS):
-                batch = donors.lend(donors.read(positions))
+            for positions in chunks(refiller.pick(refiller.everyone, _TRIAL_ROWS), _ROWS_PER_PASS):
+                batch = refiller.lend(refiller.read(positions))
                 batch = replace(batch, x=batch.x.flip(-1), masks=masks_of(batch).flip(-1))
-                before, after = (self.network(own).argmax(1) for own in (batch, donors.refill(batch, "swap")))
+                before, after = (self.network(own).argmax(1) for own in (batch, refiller.refill(batch, "swap")))
                 changed.append(before != after)
         return float(torch.cat(changed).float().mean())
 

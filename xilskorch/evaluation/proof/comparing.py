@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...refills.refiller import Refill
 from ...refills.spreading import spreader_for
-from ..context import Subject, examining
+from ..context import EvaluationContext, examining
 from .evidence import Evidence, gather
 from .measures import check_groups, estimate, measures_of
 from .verdict import judge
@@ -75,10 +75,10 @@ def compare(
         if len(np.unique(new.labels[unseen])) < 2 and n_seen:
             return _without_figures(f"Unproven: too few rows are left.{doubt} Pass held-out rows.")
         evidence = []
-        for subject in (old, new):
-            subject = _with_spread_marks(subject)  # first, since the only marks may lie on training rows
-            subject = replace(subject, rows=subject.rows.subset(unseen))
-            evidence.append(gather(subject, refill, n_refills, seed))
+        for context in (old, new):
+            context = _with_spread_marks(context)  # first, since the only marks may lie on training rows
+            context = replace(context, rows=context.rows.subset(unseen))
+            evidence.append(gather(context, refill, n_refills, seed))
     return comparison(*evidence, groups=None if groups is None else groups[unseen], doubt=doubt, random_state=seed)
 
 
@@ -97,12 +97,12 @@ def comparison(
     return table
 
 
-def _with_spread_marks(subject: Subject) -> Subject:
+def _with_spread_marks(context: EvaluationContext) -> EvaluationContext:
     """Marks are taken as given unless their appearance reliably foretells others."""
-    spreader = spreader_for(subject.rows, "masks", "auto")
+    spreader = spreader_for(context.rows, "masks", "auto")
     if spreader is None or spreader.report.by == "place" or not spreader.report.is_reliable:
-        return subject
-    return replace(subject, rows=spreader.spread_over(subject.rows))
+        return context
+    return replace(context, rows=spreader.spread_over(context.rows))
 
 
 def _without_figures(summary: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.labels import encode
 from ...refills.refiller import Refill
-from ..context import Subject
+from ..context import EvaluationContext
 from .trials import run_trials
 
 
@@ -34,17 +34,17 @@ class Evidence(NamedTuple):
 
 
 def gather(
-    subject: Subject,
+    context: EvaluationContext,
     refill: Refill = "swap",
     n_refills: int = 5,
     random_state: int | None = 0,
     most_rows: int | None = None,
 ) -> Evidence:
     """If no row has a mark, it holds the answers alone. The other arguments are those of `run_trials`."""
-    labels = subject.labels
-    classes = subject.classes(labels)
+    labels = context.labels
+    classes = context.classes(labels)
     targets, per_row = encode(labels, classes), np.full((3, len(labels)), np.nan)
-    if len(subject.with_feedback.get("masks", ())):
-        trials = run_trials(subject, targets, refill, n_refills, random_state, most_rows)
+    if len(context.with_feedback.get("masks", ())):
+        trials = run_trials(context, targets, refill, n_refills, random_state, most_rows)
         per_row[:, trials.rows] = (trials.after.argmax(2) == trials.classes).mean(0), trials.changed, trials.directed
-    return Evidence(np.array([*map(str, classes)]), targets, subject.answers, *per_row)
+    return Evidence(np.array([*map(str, classes)]), targets, context.answers, *per_row)

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 
 from ...data.batch import Batch
-from ...refills.refiller import Donors, Refill, blend, check_refill, masks_of
-from ...refills.tokens import TokenDonors
-from ..context import Subject
+from ...refills.refiller import Refill, Refiller, blend, check_refill, masks_of
+from ...refills.tokens import TokenRefiller
+from ..context import EvaluationContext
 
 _ROWS_PER_DONOR, _FEWEST_DONORS = 20, 4  # the second is for each class
 
@@ -54,7 +54,7 @@ class Trials(NamedTuple):
 
 
 def run_trials(
-    subject: Subject,
+    context: EvaluationContext,
     targets: np.ndarray | None,
     refill: Refill,
     n_refills: int,
@@ -68,7 +68,7 @@ def run_trials(
     check_refill(refill)
     if n_refills < 1:
         raise ValueError(f"n_refills must be at least 1, but got {n_refills}.")
-    marked, as_they_are = subject.annotated(), subject.answers
+    marked, as_they_are = context.annotated(), context.answers
     classes = as_they_are.argmax(1) if targets is None else targets
     # Otherwise a model could score well by always naming a class in which the shortcut was marked.
     borrowing = np.flatnonzero(~np.isin(classes, classes[marked]))
@@ -77,27 +77,27 @@ def run_trials(
         marked, borrowing = (_some_of_each_class(own, classes, most_rows, rng) for own in (marked, borrowing))
     rows = np.concatenate([marked, borrowing])
 
-    donors = subject.network.donors(subject.rows, rng)
-    donors.with_feedback = subject.with_feedback
-    donors.pick_donors = _Panel(classes, n_refills * len(marked) // _ROWS_PER_DONOR, rng)
-    if len(np.unique(classes)) == 1 and refill == "swap" and not isinstance(donors, TokenDonors):
-        _refuse_one_class(subject, donors, marked, classes[0], has_labels=targets is not None)
+    refiller = context.network.refiller(context.rows, rng)
+    refiller.with_feedback = context.with_feedback
+    refiller.pick_donors = _BalancedDonors(classes, n_refills * len(marked) // _ROWS_PER_DONOR, rng)
+    if len(np.unique(classes)) == 1 and refill == "swap" and not isinstance(refiller, TokenRefiller):
+        _refuse_one_class(context, refiller, marked, classes[0], has_labels=targets is not None)
     used, differs = [], []
 
     def refilled(batch: Batch) -> Batch:
-        new = donors.refill(batch, refill)
-        used.append(donors.last_donors)
+        new = refiller.refill(batch, refill)
+        used.append(refiller.last_donors)
         differs.append(not torch.equal(new.x, batch.x))
         return new
 
     def lent(batch: Batch) -> Batch:
-        new = donors.lend(batch)
-        used.append(donors.last_donors)
+        new = refiller.lend(batch)
+        used.append(refiller.last_donors)
         return new
 
     parts = [(marked, refilled), (borrowing, lent)] if len(borrowing) else [(marked, refilled)]
-    after = np.stack([np.concatenate([subject.probabilities(*part) for part in parts]) for _ in range(n_refills)])
-    if refill == "swap" and len(subject.rows.shape) == 2 and not any(differs):
+    after = np.stack([np.concatenate([context.probabilities(*part) for part in parts]) for _ in range(n_refills)])
+    if refill == "swap" and len(context.rows.shape) == 2 and not any(differs):
         warnings.warn(
             "The masked features are the same in all these rows, so swapping them tests nothing. "
             "Score rows in which they differ, or pass refill=.",
@@ -113,7 +113,7 @@ def _some_of_each_class(rows: np.ndarray, classes: np.ndarray, count: int, rng: 
     return np.sort(shuffled[np.argsort(turns, kind="stable")[:count]])
 
 
-class _Panel:
+class _BalancedDonors:
     """Picks donors from all classes equally often, and from few enough rows that each donor is used many times."""
 
     def __init__(self, classes: np.ndarray, size: int, rng: np.random.Generator) -> None:
@@ -130,12 +130,14 @@ class _Panel:
         return self.rng.choice(self.members[len(candidates)], count)
 
 
-def _refuse_one_class(subject: Subject, donors: Donors, marked: np.ndarray, answer: int, has_labels: bool) -> None:
+def _refuse_one_class(
+    context: EvaluationContext, refiller: Refiller, marked: np.ndarray, answer: int, has_labels: bool
+) -> None:
     """Rows of one class share their shortcut. Without labels, one answer may also come from a constant model."""
-    reach = donors.sample.x.abs().max().clamp_min(1)
+    reach = refiller.sample.x.abs().max().clamp_min(1)
 
     def scrambled(batch: Batch) -> Batch:
-        noise = (reach * (4 * donors.uniform(batch.x.shape, batch.x.device) - 2)).to(batch.x)
+        noise = (reach * (4 * refiller.uniform(batch.x.shape, batch.x.device) - 2)).to(batch.x)
         return replace(batch, x=blend(batch.x, noise, masks_of(batch)))
 
     if has_labels:
@@ -143,7 +145,7 @@ def _refuse_one_class(subject: Subject, donors: Donors, marked: np.ndarray, answ
             "These rows are all of one class, so swapping their marked parts would test nothing. "
             "Score rows of several classes, or pass refill=."
         )
-    if not subject.network.traits.takes_ids and (subject.probabilities(marked, scrambled).argmax(1) != answer).any():
+    if not context.network.traits.takes_ids and (context.probabilities(marked, scrambled).argmax(1) != answer).any():
         raise ValueError(
             "The model gives all these rows one class. If they are of one class, swapping their marked parts tests "
             "nothing. Score rows of several classes and pass their labels as y=, or pass refill=."

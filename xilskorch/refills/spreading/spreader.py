@@ -14,7 +14,7 @@ from ..._utils.randomness import seeded
 from ...data.batch import Batch
 from ...data.lazy import SparseMasks
 from ...data.rows import Rows, chunks
-from ...data.sources import Items
+from ...data.sources import DatasetItems
 from .examples import Examples, Foretelling, by_place
 from .finder import ConvFinder, Finder
 from .outlining import Outliner
@@ -115,7 +115,7 @@ class Spreader:
 
     def spread_over(self, rows: Rows) -> Rows:
         masks = self.masks_for(rows)
-        if isinstance(rows.source, Items):  # a Dataset may crop or flip a row anew each time that it is read
+        if isinstance(rows.source, DatasetItems):  # a Dataset may crop or flip a row anew each time that it is read
             return rows.with_derived(self.kind, self._completed, masks.marked)
         return rows.with_masks(self.kind, masks)
 

@@ -73,7 +73,7 @@ def pixels(image: Image.Image, size: Size) -> np.ndarray:
     return values[..., :1].copy() if is_grey else values
 
 
-class Photos(LazyArray):
+class ImageFiles(LazyArray):
     """`(N, C, H, W)` in float32, from 0 to 1 until `normalised`. Every file is checked when this is made."""
 
     def __init__(self, paths: Sequence[Path], size: Size) -> None:

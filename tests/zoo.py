@@ -9,7 +9,7 @@ from torch import nn
 
 from xilskorch.data.rows import as_rows
 from xilskorch.explainers import EXPLAINERS
-from xilskorch.probe import Needs, Network, Probe
+from xilskorch.probe import Needs, Probe, inspect_module
 
 SIZES = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 12}
 CALM = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
@@ -135,7 +135,7 @@ def logits(module, X):
 
 def probe_of(module, X, needs=None, masks=None, training=False):
     rows = as_rows(X, np.arange(4) % 3, masks).with_targets(np.arange(3))
-    network = Network.inspect(module.train(training), rows.head())
+    network = inspect_module(module.train(training), rows.head())
     refiller = network.refiller(rows, np.random.default_rng(0)) if training else None
     needs = needs or Needs(attention=True, attention_gradients=True, operations=True)
     return Probe(network, network.prepare(rows.head()), needs, create_graph=training, refiller=refiller)

@@ -12,6 +12,7 @@ from ._utils.devices import to_device
 from ._utils.names import Named, look_up
 from .data.batch import Batch
 from .data.masks import KINDS
+from .data.modality import Modality
 
 Augment = Callable[[Tensor, Tensor], tuple[Any, Any]]
 
@@ -69,25 +70,41 @@ def as_steps(augment: Any) -> list[Augment]:
     return steps
 
 
-def augmented(batch: Batch, steps: list[Augment]) -> Batch:
+def augmented(batch: Batch, steps: list[Augment], modality: Modality) -> Batch:
     """A prepared batch after the steps. Two kinds of masks go through them as one, joined on the channel axis."""
     if not steps:
         return batch
     x, kinds = batch.x.clone(), [kind for kind in KINDS if getattr(batch, kind) is not None]
-    kinds = kinds[:1] if x.ndim == 2 else kinds  # a table has no channel axis, and nothing in it can move
-    parts = [getattr(batch, kind) for kind in kinds] or [torch.zeros_like(x[:, :1] if x.ndim > 3 else x)]
-    axis = 1 if parts[0].shape[1] <= parts[0].shape[-1] else -1
+    axis = modality.channel_axis or 1
+    if not modality.is_grid:  # there is no channel axis, and nothing can move
+        kinds = kinds[:1]
+    elif modality.channel_axis is None and len(kinds) > 1:
+        raise ValueError("augment joins both kinds of masks on the channel axis. Give X one with X[:, None].")
+    parts = [getattr(batch, kind) for kind in kinds]
+    if not parts:
+        has_colours = modality.kind in ("image", "volume") and modality.channel_axis is not None
+        parts = [torch.zeros_like(x.narrow(axis, 0, 1) if has_colours else x)]
     masks = torch.cat(torch.broadcast_tensors(*parts), axis)
     for step in steps:
-        result = step(x, masks)
-        if not (isinstance(result, list | tuple) and len(result) == 2):
-            raise TypeError(f"augment must return the pair (x, masks), but gave a {type(result).__name__}.")
-        x, masks = (torch.as_tensor(new).to(old) for new, old in zip(result, (x, masks), strict=True))
-    moved = dict(zip(kinds, masks.clamp(0, 1).chunk(len(parts), axis), strict=False))
-    for own in moved.values():
-        if len(x) != len(batch) or own.ndim != x.ndim or any(a not in (1, b) for a, b in zip(own.shape, x.shape)):  # noqa: B905
-            raise ValueError(
-                f"augment got x of shape {tuple(batch.x.shape)}, and returned x of shape {tuple(x.shape)} with masks "
-                f"of shape {tuple(masks.shape)}. It must keep the rows, and crop or resize the masks along with x."
-            )
-    return replace(batch, x=x, **moved)  # type: ignore[arg-type]
+        x, masks = _applied(step, x, masks, modality)
+    moved: dict[str, Any] = dict(zip(kinds, masks.clamp(0, 1).chunk(len(parts), axis), strict=False))
+    if len(x) != len(batch) or not all(_broadcasts_against(own, x) for own in moved.values()):
+        raise ValueError(
+            f"augment got x of shape {tuple(batch.x.shape)}, and returned x of shape {tuple(x.shape)} with masks "
+            f"of shape {tuple(masks.shape)}. It must keep the rows, and crop or resize the masks along with x."
+        )
+    return replace(batch, x=x, **moved)
+
+
+def _applied(step: Augment, x: Tensor, masks: Tensor, modality: Modality) -> tuple[Tensor, Tensor]:
+    if isinstance(step, Augmentation) and modality.kind == "image":
+        x, masks = step(modality.to_channels_first(x), modality.to_channels_first(masks))
+        return modality.from_channels_first(x), modality.from_channels_first(masks)
+    result = step(x, masks)
+    if not (isinstance(result, list | tuple) and len(result) == 2):
+        raise TypeError(f"augment must return the pair (x, masks), but gave a {type(result).__name__}.")
+    return torch.as_tensor(result[0]).to(x), torch.as_tensor(result[1]).to(masks)
+
+
+def _broadcasts_against(masks: Tensor, x: Tensor) -> bool:
+    return masks.ndim == x.ndim and all(own in (1, size) for own, size in zip(masks.shape, x.shape, strict=True))

@@ -19,7 +19,7 @@ from .evaluation.explaining import explain
 from .explainers import Explainer, as_explainer
 from .methods import Method, Penalty, as_method
 from .models import MLP, ConvNet, ViT
-from .probe import Network, Probe
+from .probe import Probe, inspect_module
 
 _STEP, _TOLERANCE = 1e-8, 1e-3  # of finite differences
 
@@ -114,7 +114,7 @@ class _Trial:
         self.method, self.parameters = method, [p for p in module.parameters() if p.requires_grad]
         order = np.array([0, *range(count_rows(X))])
         rows = as_rows(X := take(X, order))
-        self.network = Network.inspect(module.train(), rows.head())
+        self.network = inspect_module(module.train(), rows.head())
         self.masks, self.takes_ids = np.zeros(rows.shape, bool), self.network.traits.takes_ids
         self.masks[1:, ..., 1 : max(rows.shape[-1] // 2, 2)] = True
         self.rewards = ~self.masks & self.masks.any(tuple(range(1, self.masks.ndim)), keepdims=True)
@@ -171,7 +171,7 @@ def _on_each_model(
     with seeded(0):
         for name, (own, rows) in (_models() if module is None else {type(module).__name__: (module, X)}).items():
             own = copy.deepcopy(own).double()
-            Network.inspect(own, as_rows(rows).head())  # sizes lazy layers
+            inspect_module(own, as_rows(rows).head())  # sizes lazy layers
             try:
                 attempt(copy.deepcopy(own), rows)
             except Exception as error:

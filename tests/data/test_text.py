@@ -20,7 +20,7 @@ from xilskorch import Edits, Spans, WithMasks, Words, audit, counterfactual_scor
 from xilskorch.data.rows import as_rows
 from xilskorch.data.texts import Tokenizer
 from xilskorch.datasets import load_decoy_sst2
-from xilskorch.probe import Network
+from xilskorch.probe import inspect_module
 
 TOKENIZER = zoo.tokenizer()
 TEXTS = ["A good film by Spielberg.", "Bad", "a spielbergian film, SPIELBERG", "New  York film"]
@@ -188,7 +188,7 @@ def test_padding_does_not_count_in_a_measure(explainer):
 
 def refiller_for(ids, masks, module):
     rows = as_rows({"input_ids": ids, "attention_mask": (ids > 0).astype(int)}, masks=masks)
-    return Network.inspect(module, rows.head()).refiller(rows, np.random.default_rng(0))
+    return inspect_module(module, rows.head()).refiller(rows, np.random.default_rng(0))
 
 
 def test_a_refill_exchanges_a_word_or_leaves_it_out_and_spares_the_rest():

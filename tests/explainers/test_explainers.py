@@ -13,6 +13,7 @@ from networks import Residual, Text, Then, TwoInputs, cnn, count_hooks, mlp, noi
 from torch import nn
 
 from xilskorch import Explainer, counterfactual_score, explain, reliance_score, wr_score
+from xilskorch.data.modality import Modality
 from xilskorch.explainers import LIME, Captum, GradCAM, IntegratedGradients
 from xilskorch.explainers.segments import segment
 from xilskorch.probe import Layout, Traits
@@ -77,7 +78,7 @@ def test_lime_equals_the_lime_package_on_grey_images(cheater, digits):
 
 
 def test_lime_segments_ignore_the_scale_and_can_be_finer(digits):
-    x, layout = torch.tensor(digits[1].X[0]), Layout((1, 28, 28), Traits())
+    x, layout = torch.tensor(digits[1].X[0]), Layout((1, 28, 28), Traits(Modality("image", 1)))
     segments = segment(x, layout)
     np.testing.assert_array_equal(segment(x.double() / 255, layout), segments)
     np.testing.assert_array_equal(segment(x.double() / 64 - 2, layout), segments)

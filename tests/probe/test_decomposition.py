@@ -9,12 +9,12 @@ from torch import nn
 
 from xilskorch import Needs, Probe
 from xilskorch.data.batch import Batch
-from xilskorch.probe import Network
+from xilskorch.probe import inspect_module
 
 
 def decompose(module, x, masks):
     batch = Batch(x, masks=masks)
-    network = Network.inspect(module, batch)
+    network = inspect_module(module, batch)
     probe = Probe(network, network.prepare(batch), Needs(decomposition=True))
     return probe.masked_part, probe.logits
 

@@ -2,13 +2,14 @@ import numpy as np
 import torch
 from networks import mlp
 
+from xilskorch.data.modality import modality_of
 from xilskorch.data.rows import as_rows
 from xilskorch.probe import Network, Traits
-from xilskorch.refills.refiller import Refiller
 
 
 def refiller_of(X, masks):
-    return Refiller(as_rows(X, masks=masks), Network(mlp(), Traits()).prepare, np.random.default_rng(0))
+    network = Network(mlp(), Traits(modality_of(X.shape[1:])))
+    return network.refiller(as_rows(X, masks=masks), np.random.default_rng(0))
 
 
 def refilled(X, masks, how="swap"):

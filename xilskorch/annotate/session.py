@@ -14,7 +14,6 @@ from sklearn.base import clone
 
 from .._utils.names import look_up
 from ..callbacks import EachStep, count_steps
-from ..data.masks import is_text
 from ..data.split import Split
 from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
@@ -69,7 +68,10 @@ class AnnotationSession:
         self.loop.marking.names = self.train.names
         self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
         warn_of_strays(self.data.feedback, [self.loop.marking, self.test_marking])
-        self.editor, self.suggestions = MarkEditor(self.train, self.loop.marking), Suggestions(self.loop)
+        self.editor, self.suggestions = (
+            MarkEditor(self.train, self.loop.marking),
+            Suggestions(self.loop, self.train.modality),
+        )
         self.models: dict[int, XILClassifier] = {}
         self.job: str | None = None
         self.progress, self.stopping, self.error = 0.0, False, ""
@@ -159,7 +161,7 @@ class AnnotationSession:
 
     def _explainers(self) -> dict[str, Any]:
         with examining(self.untrained, self.train.X[:2]) as context, spec_errors_at("evaluate.wr"):
-            first = ["saliency"] if is_text(self.train.X) else []  # a word's signed terms mostly cancel
+            first = ["saliency"] if self.train.modality.kind == "text" else []  # a word's signed terms mostly cancel
             offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
             suiting = suited(context, [*offered.values()])
             return {name: explainer for name, explainer in offered.items() if explainer in suiting}

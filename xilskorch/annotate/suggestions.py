@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.masks import KINDS
+from ..data.modality import Modality
 from ..data.rows import as_rows
 from ..interaction import FeedbackLoop
 from ..interaction.row_formats import runs
@@ -15,8 +16,8 @@ from ..training.terms import is_auto
 class Suggestions:
     """It learns anew when the marks have changed. Nothing that it suggests is written anywhere."""
 
-    def __init__(self, loop: FeedbackLoop) -> None:
-        self.loop = loop
+    def __init__(self, loop: FeedbackLoop, modality: Modality) -> None:
+        self.loop, self.modality = loop, modality
         self.spread = loop.net.spread if is_auto(loop.net.feedback_batch_size) else False
         self.spreaders: dict[str, Spreader] = {}
         self.entries: dict[str, Any] | None = None  # the feedback that they learned from
@@ -36,7 +37,7 @@ class Suggestions:
             found.any() for row in blank - self.blank for found in self._found(row).values()
         ):
             rows = as_rows(self.loop.data)
-            spreaders = {kind: spreader_for(rows, kind, self.spread) for kind in KINDS}
+            spreaders = {kind: spreader_for(rows, kind, self.spread, self.modality) for kind in KINDS}
             self.spreaders = {kind: spreader for kind, spreader in spreaders.items() if spreader is not None}
         self.entries, self.blank = entries, blank
 

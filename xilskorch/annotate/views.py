@@ -4,13 +4,13 @@ import base64
 import io
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..data.masks import is_text
 from ..data.split import Split
 from ..data.text_masks import pieces_of
 from ..files import ImageFiles
@@ -144,4 +144,5 @@ class TextView(View):
 
 
 def view_of(rows: Split) -> View:
-    return TextView(rows) if is_text(rows.X) else ImageView(rows) if rows.cells is None else TableView(rows)
+    views: dict[str, Callable[[Split], View]] = {"image": ImageView, "table": TableView, "text": TextView}
+    return views[rows.modality.kind](rows)

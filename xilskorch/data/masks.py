@@ -71,23 +71,23 @@ def aligned_shape(masks: Shape, x: Shape) -> Shape | None:
     rows, features = masks[0], x[1:]
     options = [(features, features)]
     if len(features) >= 2:
-        shared = (1, *features[1:])
-        options += [(shared, shared), (features[1:], shared)]
-    if len(features) == 2:  # series come as (N, channels, T) and as (N, T, channels)
-        shared = (features[0], 1)
-        options += [(shared, shared), (features[:1], shared)]
-    matches = {aligned for given, aligned in options if given == masks[1:]}
-    return (rows, *matches.pop()) if rows in (1, x[0]) and len(matches) == 1 else None
+        channels_first, channels_last = (1, *features[1:]), (*features[:-1], 1)
+        options += [(channels_first, channels_first), (features[1:], channels_first)]
+        options += [(channels_last, channels_last), (features[:-1], channels_last)]
+    matches = list(dict.fromkeys(aligned for given, aligned in options if given == masks[1:]))
+    is_ambiguous = len(features) == 2 and len(matches) > 1  # a series with as many channels as steps
+    if rows not in (1, x[0]) or not matches or is_ambiguous:
+        return None
+    return rows, *matches[0]
 
 
 def align(masks: np.ndarray, x: Shape, name: str) -> np.ndarray:
     shape = aligned_shape(masks.shape, x)
     if shape is None:
+        hint = " The channel axis may be left out where that is unambiguous." if len(x) > 2 else ""
         raise ValueError(
             f"{name} has shape {masks.shape}, but the X that reaches the model has shape {x}. Masks need "
-            f"a row axis of length {x[0]}, or of length 1 to share one mask, then X's other axes: {x[1:]}."
-            + " The channel axis may be left out where that is unambiguous."
-            * (len(x) > 2)
+            f"a row axis of length {x[0]}, or of length 1 to share one mask, then X's other axes: {x[1:]}.{hint}"
         )
     return masks.reshape(shape)
 
@@ -101,3 +101,8 @@ def marks_any(masks: np.ndarray | SparseMasks) -> np.ndarray:
 
 def as_weights(masks: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return (masks if masks.is_floating_point() else masks.bool().view(torch.uint8)).to(dtype)
+
+
+def has_marks(masks: torch.Tensor) -> torch.Tensor:
+    """Which rows of a batch have feedback, in a shape that broadcasts against their masks."""
+    return (masks != 0).flatten(1).any(1).view(-1, *[1] * (masks.ndim - 1))

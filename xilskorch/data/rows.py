@@ -13,7 +13,7 @@ from torch.utils.data import Dataset, Subset
 from .batch import Batch
 from .labels import check_labels, encode
 from .lazy import SparseMasks
-from .masks import KINDS, Rule, align, aligned_shape, check_masks, is_dict, is_text, marks_any
+from .masks import KINDS, Rule, align, aligned_shape, check_masks, has_marks, is_dict, is_text, marks_any
 from .sources import Arrays, Collate, DatasetItems, to_tensor
 from .text_masks import Words
 from .texts import Texts, Tokenizer
@@ -227,8 +227,8 @@ def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:
 
 def _outside_the_reward(batch: Batch) -> Tensor:
     rewards: Any = batch.reward_masks
-    has_reward = rewards.flatten(1).any(1).view(-1, *[1] * (rewards.ndim - 1)).bool()
-    return (1 - rewards if rewards.is_floating_point() else rewards == 0) * has_reward
+    outside = 1 - rewards if rewards.is_floating_point() else rewards == 0
+    return outside * has_marks(rewards)
 
 
 def _main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:

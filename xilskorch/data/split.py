@@ -1,11 +1,13 @@
 """One part of a data set."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from .masks import KINDS, marks_any
+from .masks import KINDS, is_text, marks_any
+from .modality import Modality, modality_of
 from .text_masks import Spans, Words
 from .with_masks import WithMasks, take, take_masks
 
@@ -35,6 +37,10 @@ class Split:
         given = [name for name in ("X", "y", "names", "groups", "cells") if getattr(self, name) is not None]
         parts = {name: take(getattr(self, name), index) for name in given}
         return replace(self, **parts, **{kind: take_masks(getattr(self, kind), index) for kind in KINDS})
+
+    @cached_property
+    def modality(self) -> Modality:
+        return modality_of(self.X.shape[1:], holds_tokens=is_text(self.X))
 
     @property
     def with_masks(self) -> WithMasks:

@@ -19,17 +19,20 @@ from torch import Tensor, nn
 
 from .._utils.devices import resolve_device, to_device
 from .._utils.memory import reusing_memory
+from .._utils.modules import has_batch_norm, has_lazy_layers, unwrapped
 from .._utils.names import unknown
 from .._utils.randomness import child_seed, seeded
 from ..data.batch import Batch
 from ..data.labels import encode, resolve_classes
 from ..data.masks import Rule
+from ..data.modality import StatedModality
 from ..data.rows import Rows, as_rows, labelled
+from ..data.task import Classification
 from ..data.texts import Tokenizer
 from ..data.with_masks import WithMasks, count_rows
 from ..models import SelfSizing
-from ..probe import Network, Traits, uncompiled, with_fast_kernels
-from ..training.learning_rate import RATES, has_batch_norm, safe_rate, trial_batch
+from ..probe import Network, Traits, inspect_module, with_fast_kernels
+from ..training.learning_rate import RATES, safe_rate, trial_batch
 from .devices import OnAnyDevice
 
 
@@ -189,7 +192,7 @@ class Estimator(OnAnyDevice):
     def _forward_arguments(self, fit_params: Mapping[str, Any], X: Any) -> dict[str, Any]:
         """The fit parameters that skorch hands to the module's `forward`."""
         arguments = {key: value for key, value in fit_params.items() if key not in ("epochs", "_routing_method")}
-        signature = inspect.signature(uncompiled(self.module_).forward).parameters
+        signature = inspect.signature(unwrapped(self.module_).forward).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
         own = [*[*inspect.signature(self.fit).parameters][2:-1], "epochs", "groups"]
         for key in arguments.keys() - signature.keys():
@@ -205,7 +208,7 @@ class Estimator(OnAnyDevice):
 
     def _learn_shapes(self, X: Any, rows: Rows, classes: Any, arguments: dict[str, Any]) -> None:
         """Size the module's lazy layers, and find the label of each output."""
-        labels, module = labelled(rows), uncompiled(self.module_)
+        labels, module = labelled(rows), unwrapped(self.module_)
         fitted = getattr(self, "classes_inferred_", None)
         known: Any = next((given for given in (classes, self.classes, fitted) if given is not None), None)
         for other in (self.classes, fitted):
@@ -213,7 +216,9 @@ class Estimator(OnAnyDevice):
                 raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
         if isinstance(module, SelfSizing):
             module.size_for(len(np.unique(labels) if known is None else known))
-        self.traits_ = with_fast_kernels(Network.inspect(module, rows.head(), arguments), rows, training=True).traits
+        self.traits_ = with_fast_kernels(
+            inspect_module(module, rows.head(), arguments, StatedModality.by(self)), rows, training=True
+        ).traits
         self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
         self.input_key_ = rows.key
         if rows.key is None and not hasattr(self, "n_features_in_"):
@@ -234,7 +239,7 @@ class Estimator(OnAnyDevice):
         return parts
 
     def _weigh_classes(self, train: Rows) -> Tensor:
-        criterion, labels = uncompiled(self.criterion_), labelled(train)
+        criterion, labels = unwrapped(self.criterion_), labelled(train)
         if (
             not hasattr(criterion, "weight")
             or getattr(self.criterion, "weight", None) is not None
@@ -288,7 +293,7 @@ class Estimator(OnAnyDevice):
 
     def _states(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in ("module_", "optimizer_")}
-        lazy = any(map(nn.parameter.is_lazy, self.module_.parameters()))
+        lazy = has_lazy_layers(self.module_)
         return {} if lazy else {name: copy.deepcopy(part.state_dict()) for name, part in parts.items()}
 
     def _restore(self, attributes: dict[str, Any], n_epochs: int, states: dict[str, Any]) -> None:
@@ -312,7 +317,9 @@ class Estimator(OnAnyDevice):
     def traits_for(self, batch: Batch, arguments: dict[str, Any] | None = None) -> Traits:
         """An estimator that was loaded, not fitted, learns its module's traits from the first batch."""
         if not hasattr(self, "traits_"):
-            network = Network.inspect(self.module_, batch.take(torch.arange(len(batch))[:8]), arguments)
+            network = inspect_module(
+                self.module_, batch.take(torch.arange(len(batch))[:8]), arguments, StatedModality.by(self)
+            )
             is_worth_it = self.passed_kernel_trial_
             self.traits_ = (
                 with_fast_kernels(network, as_rows(batch), many_passes=True) if is_worth_it else network
@@ -321,7 +328,10 @@ class Estimator(OnAnyDevice):
 
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
         traits = self.traits_ if batch is None else self.traits_for(batch, arguments)
-        context: dict[str, Any] = {"read": self.get_rows, "classes": getattr(self, "classes_inferred_", None)}
+        context: dict[str, Any] = {
+            "read": self.get_rows,
+            "task": Classification(getattr(self, "classes_inferred_", None)),
+        }
         return Network(self.module_, traits, arguments or {}, mixed_precision=self.mixed_precision, **context)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
@@ -336,7 +346,7 @@ class Estimator(OnAnyDevice):
         """The criterion on logits and the user's labels."""
         known = X.target if isinstance(X, Batch) and X.y is y_true else None
         target = to_device(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
-        wants_log_probabilities = isinstance(uncompiled(self.criterion_), nn.NLLLoss)
+        wants_log_probabilities = isinstance(unwrapped(self.criterion_), nn.NLLLoss)
         return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
 
     # Predicting

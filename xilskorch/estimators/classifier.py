@@ -47,6 +47,10 @@ class XILClassifier(Estimator):
         When only some images or series have marks, the others get the marks that their appearance suggests, if that
         foretells held-out marks well. Otherwise, and with False, they borrow marks. The name of a Hugging Face vision
         model takes the features from that model. It applies with `feedback_batch_size="auto"` only.
+    modality : {"auto", "table", "series", "image", "volume", "text"}
+        What the rows are. By default that follows from their shape, and from what the module does with them.
+    channel_axis : {"auto", 1, -1, None}
+        The axis of X that holds the channels of series and images, or None if it has none.
     class_weight : dict, "balanced" or None
         As in scikit-learn.
     augment : callable, "crop", "flip", a list of those, or None
@@ -110,6 +114,8 @@ class XILClassifier(Estimator):
         xil: Any = "auto",
         feedback_batch_size: int | str = "auto",
         spread: str | bool = "auto",
+        modality: str = "auto",
+        channel_axis: int | str | None = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         augment: Any = None,
         tokenizer: Any = None,
@@ -126,6 +132,8 @@ class XILClassifier(Estimator):
         self.xil = with_term_params(xil, nested) if nested else xil
         self.feedback_batch_size = feedback_batch_size
         self.spread = spread
+        self.modality = modality
+        self.channel_axis = channel_axis
         self.class_weight = class_weight
         self.augment = augment
         self.tokenizer = tokenizer
@@ -207,7 +215,9 @@ class XILClassifier(Estimator):
         # One draw whatever the terms, so that they never shift the stream that shuffles and drops out.
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         xil = self.xil if self.override_ is None else self.override_
-        train, self.spread_ = with_feedback_for(xil, train, self.feedback_batch_size, self.spread)
+        train, self.spread_ = with_feedback_for(
+            xil, train, self.feedback_batch_size, self.spread, self.traits_.modality
+        )
         self.objective_ = Objective(
             xil,
             self._network(arguments=arguments),
@@ -319,7 +329,7 @@ class XILClassifier(Estimator):
         if self.objective_ is None:
             return
         if self.first_epoch_:
-            is_table = len(self.objective_.refiller.rows.shape) == 2 and not self.traits_.takes_ids
+            is_table = self.traits_.modality.kind == "table"
             seen = distinctive(np.concatenate(self.first_epoch_), is_table)
             self.trained_on_ = seen if self.trained_on_ is None else np.union1d(self.trained_on_, seen)
         self.first_epoch_ = None

@@ -17,16 +17,19 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from .._utils.memory import reusing_memory
+from .._utils.modules import evaluating
 from .._utils.pausing import pause
 from .._utils.randomness import seeded
 from ..data.batch import Batch
 from ..data.fingerprints import fingerprints
 from ..data.labels import encode, resolve_classes
 from ..data.masks import to_array
+from ..data.modality import StatedModality
 from ..data.rows import Rows, as_rows, chunks, labelled
+from ..data.task import Classification
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer
-from ..probe import Layout, Needs, Network, Probe, evaluating, with_fast_kernels
+from ..probe import Layout, Needs, Network, Probe, inspect_module, with_fast_kernels
 from .opaque import as_network
 
 _PATIENCE = 2  # seconds before a progress bar shows
@@ -74,7 +77,7 @@ class EvaluationContext:
         logits = torch.cat([self.network(batch).cpu() for batch in batches])
         if not logits.isfinite().all():
             raise ValueError("The model's output is not finite. Check its weights.")
-        return logits.double().softmax(1).numpy()
+        return self.network.task.probabilities(logits.double()).numpy()
 
     def was_trained_on(self) -> np.ndarray:
         """For each row, whether the model is known to have been trained on it."""
@@ -89,7 +92,7 @@ class EvaluationContext:
 
     def classes(self, y: np.ndarray) -> np.ndarray:
         """The label of each output. For a bare module they follow from y, as they would in a fit."""
-        n_outputs, known = self.network.traits.n_classes, self.network.classes
+        n_outputs, known = self.network.traits.n_classes, self.network.task.classes
         fits = known is not None and len(known) == n_outputs
         return resolve_classes(y, n_outputs, self.network.eager, known if fits else None)
 
@@ -171,7 +174,8 @@ def examining(
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
         read, classes = getattr(net, "get_rows", as_rows), getattr(net, "classes_", None)
         rows = read(X, y, masks, reward_masks).with_outside_masked()
-        network = replace(Network.inspect(module, rows.head()), read=read, classes=classes)
+        network = inspect_module(module, rows.head(), stated=StatedModality.by(net))
+        network = replace(network, read=read, task=Classification(classes))
         known = net.traits_for(rows.head()) if hasattr(net, "traits_for") else None
         if (fast := replace(network.traits, fast=True)) == known:  # its fit made the trial
             network.traits = fast

@@ -86,7 +86,7 @@ def randomisation_check(
         module, positions = copy.deepcopy(original.network.eager), np.arange(len(original.rows))
         context = replace(original, network=replace(original.network, module=module))
         targets = np.concatenate(
-            [to_array(context.network(batch).argmax(1)) for _, batch in context.batches(positions)]
+            [to_array(context.network.task.predict(context.network(batch))) for _, batch in context.batches(positions)]
         )
         before, layers, found = list(_ranks(context, explainer, targets)), _layers(context)[::-1], {}
         torch.manual_seed(random_state)

@@ -13,8 +13,10 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from ..data.masks import KINDS, is_dict, is_text, to_array
+from ..data.modality import modality_of
 from ..data.padding import Padding
 from ..data.rows import Rows, as_rows
+from ..data.task import Classification
 from ..data.text_masks import pieces_of
 from ..data.with_masks import WithMasks
 from ..probe import Network, Traits
@@ -34,12 +36,13 @@ def as_network(model: Any, X: Any, y: Any, masks: Any, reward_masks: Any) -> tup
     rows = as_rows(carrier, y, masks, reward_masks, tokenizer=pieces)  # type: ignore[arg-type]
     module = _Answering(model, decode)
     traits = Traits(
+        modality=modality_of(rows.shape[1:], holds_tokens=pieces is not None),
         takes_ids=pieces is not None,
         padding=Padding("attention_mask", 0) if pieces else None,
         unnamed=("input_ids", "attention_mask"),
         n_outputs=module(rows.head().x).shape[1],
     )
-    return Network(module, traits, classes=getattr(model, "classes_", None)), rows
+    return Network(module, traits, task=Classification(getattr(model, "classes_", None))), rows
 
 
 class _Answering(nn.Module):

@@ -20,7 +20,6 @@ from .._utils.names import canonical, look_up, typed, unknown
 from .._utils.randomness import seeded
 from ..augment import AUGMENTATIONS
 from ..callbacks import OneCycle
-from ..data.masks import is_text
 from ..data.split import Split
 from ..datasets import DATASETS
 from ..estimators.classifier import XILClassifier
@@ -85,7 +84,7 @@ def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     if train.preprocessing:
         is_large = np.prod(train.X.shape[2:]) > 160**2  # 32 of these take a ResNet-18's revision past 4 GB
         params["batch_size"] = _BATCH_FOR_FILES // (2 if is_large else 1)
-    if train.cells is not None:  # ten epochs of a small table are too few steps
+    if train.modality.kind == "table":  # ten epochs of a small table are too few steps
         params["max_epochs"] = int(np.clip(_STEPS_FOR_TABLES * _BATCH_FOR_FILES // len(train), 10, 100))
     path = paths(spec, run, "train")
     params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
@@ -109,7 +108,7 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
             quiet_transformers().AutoConfig.from_pretrained(name)
         check_options(lambda: None, options, path)
         module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
-        params = {"tokenizer": name} if is_text(train.X) else {}
+        params = {"tokenizer": name} if train.modality.kind == "text" else {}
     elif options or not weights:
         module = choose("model", options, MODELS, path)
         if weights and not Path(weights).is_file() and "weights" in inspect.signature(module).parameters:

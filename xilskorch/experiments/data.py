@@ -13,7 +13,6 @@ from pydantic import ValidationError
 from .._utils.extras import import_transformers
 from .._utils.names import unknown
 from .._utils.strict import BadKey, describe
-from ..data.masks import is_text
 from ..data.split import Split
 from ..datasets import DATASETS
 from ..files import SOURCES, Collection, ImageSteps, TextSteps
@@ -101,7 +100,7 @@ def marked(part: Split, marking: Marking) -> Split:
 
 def preprocessing_of(train: Split) -> Any:
     """Bundled data has none of its own, but `predict` can give files its form."""
-    if train.preprocessing or is_text(train.X):
+    if train.preprocessing or train.modality.kind == "text":
         return train.preprocessing or TextSteps()
     return ImageSteps(size=train.X.shape[2:], channels=1, mean=[0], std=[1 / 255])
 

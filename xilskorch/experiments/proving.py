@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.masks import is_text
 from ..data.rows import as_rows
 from ..data.split import Split
 from ..data.text_masks import Spans, Words
@@ -29,15 +28,15 @@ def proof_rows(train: Split, test: Split, spread: Any) -> ProofRows:
     if not len(train.marked):
         return ProofRows(test)
     kind = "reward_masks" if train.masks is None else "masks"
-    if is_text(train.X) or train.cells is not None:
+    if not train.modality.is_grid:
         if len(test.marked) >= min(FEWEST_ROWS, len(test)):
             return ProofRows(test)
-        marks: Any = _marked_words(train, kind) if train.cells is None else _marked_columns(train, kind)
+        marks: Any = _marked_words(train, kind) if train.modality.kind == "text" else _marked_columns(train, kind)
         return ProofRows(replace(test, **{kind: marks}))
     source, target = (as_rows(part.with_masks) for part in (train, test))
     if not len(source.marked_by_hand(kind)) or len(target.marked_by_hand(kind)) >= min(FEWEST_ROWS, len(test)):
         return ProofRows(test)
-    spreader = Spreader(source, kind, spread or "auto")
+    spreader = Spreader(source, kind, spread or "auto", train.modality)
     if not spreader.report.is_reliable:
         return ProofRows(test, " The marks do not show where the thing is in other rows. Mark more of them.")
     marks = spreader.masks_for(target)

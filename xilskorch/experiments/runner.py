@@ -19,7 +19,6 @@ from threadpoolctl import ThreadpoolController
 
 from .._utils.names import look_up
 from ..callbacks import EachStep, count_steps
-from ..data.masks import is_text
 from ..data.split import Split
 from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
@@ -243,9 +242,9 @@ def _gpu_of(net: XILClassifier) -> dict[str, str]:
 
 def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Panel | Page | None:
     """Rows with a mask come first. A table's picture shows the mean over many rows."""
-    is_table = test.cells is not None
+    is_table = test.modality.kind == "table"
     shown = test[np.array([*dict.fromkeys([*test.marked, *range(len(test))])][: 200 if is_table else _PICTURED_ROWS])]
-    if is_text(shown.X):
+    if shown.modality.kind == "text":
         return show(net, shown.X, explainers) if explainers else None  # type: ignore[return-value]
     maps = net.explain(shown.X, explainers) if explainers else {}
     masks = np.zeros(shown.X.shape, bool) if shown.masks is None else np.asarray(shown.masks)

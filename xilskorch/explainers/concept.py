@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..probe import Features, Layout, Probe, evaluating
+from .._utils.modules import evaluating
+from ..probe import Features, Layout, Probe
 from .cam import _OnLayer
 
 

@@ -71,7 +71,7 @@ def foil_of(probe: Probe, target: Tensor, foil: Any) -> Tensor:
     def find() -> Tensor:
         if foil is None:
             return probe.logits.detach().scatter(1, target[:, None], -torch.inf).argmax(1)
-        classes = np.arange(probe.logits.shape[1]) if probe.network.classes is None else probe.network.classes
+        classes = np.arange(probe.logits.shape[1]) if probe.network.task.classes is None else probe.network.task.classes
         return torch.full_like(target, int(encode([foil], classes, "foil")[0]))
 
     return probe.once(("foil", id(target), foil), find, target)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from .._utils.modules import unwrapped
 from .._utils.names import look_up
 from .._utils.randomness import child_seed
 from ..data.columns import Columns
@@ -18,7 +19,6 @@ from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
 from ..evaluation.explaining import by_name
 from ..methods import Reward
-from ..probe import uncompiled
 from ..training.terms import AUTO, is_auto, parse_terms
 from .feedback import Feedback
 from .feedback_file import ALL
@@ -156,7 +156,7 @@ class FeedbackLoop:
             "classes": net.classes_,
             "random_state": child_seed(self.random_state, len(self.earlier), len(self.seen)),
         }
-        revised = type(net)(uncompiled(net.module_), **kept).set_params(**params).fit(data, self.y)
+        revised = type(net)(unwrapped(net.module_), **kept).set_params(**params).fit(data, self.y)
         for key in params.keys() & kept.keys():
             setattr(revised, key, kept[key])
         revised.xil, revised.preprocessing_ = net.xil, net.preprocessing_

@@ -48,6 +48,5 @@ class Consistency(_OnRefills):
         return self.default_lam * (10 if whole_columns else 1 + borrowing)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        change = probe.refilled(self.refill) - probe.logits
-        centred = change - change.mean(1, keepdim=True)
-        return (centred.square().sum(1) + 1).sqrt() - 1
+        squared = probe.network.task.squared_distance(probe.logits, probe.refilled(self.refill))
+        return (squared + 1).sqrt() - 1

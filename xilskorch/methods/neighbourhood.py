@@ -15,7 +15,8 @@ def radius(probe: Probe, masks: Tensor, epsilon: float | None) -> Tensor:
     if epsilon is not None:
         return epsilon * masks
     seen = probe.inputs_of(probe.refiller.sample)
-    return masks * probe.held(seen.std(0 if seen.ndim == 2 else None, correction=0))
+    has_columns = probe.network.traits.modality.kind == "table" and not probe.layout.is_tokens
+    return masks * probe.held(seen.std(0 if has_columns else None, correction=0))
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,13 @@ def compare_runs(panels: Sequence[tuple[str, Panel]]) -> Figure:
     across = 3 if len(panels) % 3 == 0 else min(len(panels), 2)
     down = -(-len(panels) // across)
     width, height = len(rows) * _CELL_INCHES + 0.5, (len(maps) + 1) * _CELL_INCHES + 0.6
-    if rows.X.ndim == 2:
+    if rows.modality.kind == "table":
         width, height = 5, len(maps) * (0.7 + 0.19 * min(rows.X.shape[1], MOST_BARS)) + 0.4
     figure = Figure(figsize=(across * max(width, 3.5), down * height), layout="constrained")
     blocks = figure.subfigures(down, across, squeeze=False, wspace=0.04).flat
     for block, (title, panel) in zip(blocks, panels, strict=False):
         block.suptitle(title, fontsize=11, fontweight="bold", parse_math=False)
-        (_columns if panel.rows.X.ndim == 2 else _images)(block, *panel)
+        (_columns if panel.rows.modality.kind == "table" else _images)(block, *panel)
     return figure
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.masks import to_array
+from ..data.modality import Modality
 from ..data.texts import Texts
 from ..data.with_masks import WithMasks
 from ..evaluation.context import EvaluationContext, examining
@@ -52,16 +53,15 @@ def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None
 
 
 def _explained(context: EvaluationContext, explainers: dict[str, Any], target: Any) -> Iterator[_Row]:
-    classes, targets = context.network.classes, context.targets(target)
+    task, targets = context.network.task, context.targets(target)
     numbers = iter(range(len(context.rows)))
     for maps, probe in context.maps([*explainers.values()], np.arange(len(context.rows)), targets):
-        batch, (certainties, outputs) = probe.batch, probe.logits.detach().softmax(1).max(1)
+        batch, (certainties, outputs) = probe.batch, task.probabilities(probe.logits.detach()).max(1)
         marks = probe.layout.marks(masks_of(batch)) > 0
         for row, number in zip(range(len(batch)), numbers, strict=False):
             kept = slice(None) if batch.present is None else batch.present[row].flatten()
             x, mask, *own = (to_array(values[row][kept]) for values in (batch.x, marks, *maps))
-            label = int(outputs[row]) if classes is None else classes[int(outputs[row])]
-            title = f"says {label} ({certainties[row]:.0%})"
+            title = f"says {task.label_of(int(outputs[row]))} ({certainties[row]:.0%})"
             yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, own, strict=True)))
 
 
@@ -76,27 +76,32 @@ def _words(row: _Row, context: EvaluationContext) -> Page:
 
 
 def _figure(rows: list[_Row], columns: Any) -> Picture:
-    layout, titles = rows[0].layout, ["input"] * rows[0].layout.is_image + [*rows[0].maps]
-    if len(layout.shape) > 3:
+    layout, modality = rows[0].layout, rows[0].layout.traits.modality
+    if modality.kind == "volume":
         raise ValueError(f"Rows of shape {layout.shape} have no picture. Draw a slice of the maps from explain.")
-    width, height = {1: (3.4, 0.6 + 0.19 * min(layout.shape[0], MOST_BARS)), 2: (3.8, 1.6), 3: (1.5, 1.5)}[
-        len(layout.shape)
-    ]
+    titles = ["input", *rows[0].maps] if modality.kind == "image" else [*rows[0].maps]
+    table_height = 0.6 + 0.19 * min(layout.shape[0], MOST_BARS)
+    width, height = {"image": (1.5, 1.5), "series": (3.8, 1.6)}.get(modality.kind, (3.4, table_height))
     figure = Picture(figsize=(width * len(titles) + 0.3, height * len(rows) + 0.3), layout="constrained")
     grid = figure.subplots(len(rows), len(titles), squeeze=False)
     for axes, title in zip(grid[0], titles, strict=True):
         axes.set_title(title.replace("_", "_\n", len(title) > 18), fontsize=9, parse_math=False)
     for line, row in zip(grid, rows, strict=True):
         line[0].set_ylabel(row.title, fontsize=9, parse_math=False)
-        if layout.is_image:
-            image = np.moveaxis(row.x, min(layout.channel_axis, 0), -1)
+        if modality.kind == "image":
             for axes, values in zip(line, [None, *row.maps.values()], strict=True):
-                draw_image(axes, image, values, row.mask)
+                draw_image(axes, _channels_last(row.x, modality), values, row.mask)
             continue
         for axes, values in zip(line, row.maps.values(), strict=True):
-            if row.x.ndim == 1:
-                draw_bars(axes, [*map(str, range(len(values)) if columns is None else columns)], values, row.mask)
-            else:  # time is the longer axis
-                turned = layout.shape[1] > layout.shape[0] and layout.channel_axis == 1
-                draw_series(axes, *(part.T if turned else part for part in (row.x, values, row.mask)))
+            if modality.kind == "series":
+                draw_series(axes, *(_channels_last(part, modality) for part in (row.x, values, row.mask)))
+            else:
+                names = range(len(values)) if columns is None else columns
+                draw_bars(axes, [*map(str, names)], values, row.mask)
     return figure
+
+
+def _channels_last(row: np.ndarray, modality: Modality) -> np.ndarray:
+    if modality.channel_axis is None:
+        return row[..., None]
+    return np.moveaxis(row, 0, -1) if modality.channel_axis == 1 else row

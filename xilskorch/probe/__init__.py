@@ -2,10 +2,11 @@
 
 from .arithmetic import divide, normalise, row_axes, row_mean
 from .features import Features
+from .inspection import inspect_module
 from .kernel_trial import with_fast_kernels
 from .layout import Layout
 from .needs import Needs
-from .network import Network, evaluating, uncompiled
+from .network import Network
 from .outputs import at_class
 from .probe import Probe
 from .replay import Conditions
@@ -27,14 +28,13 @@ __all__ = [
     "Transformer",
     "at_class",
     "divide",
-    "evaluating",
     "gradients_over",
     "in_passes",
+    "inspect_module",
     "logits_over",
     "normalise",
     "row_axes",
     "row_mean",
     "sweep",
-    "uncompiled",
     "with_fast_kernels",
 ]

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._utils.modules import evaluating
 from .._utils.randomness import seeded
 from ..data.batch import Batch
 from ..data.rows import Rows
 from .kernels.channels_last import FEWEST_ROWS, Kernels
-from .network import Network, evaluating
+from .network import Network
 
 _WORTH_A_TRIAL = 32  # rows
 _TOLERANCES = 1e-4, 1e-2  # for the logits, and for the gradient, which jumps where rounding decides a maximum

@@ -30,15 +30,12 @@ class Layout:
 
     @property
     def is_image(self) -> bool:
-        return len(self.shape) == 3 and not self.is_tokens
+        """Whether rows have a height, a width and channels."""
+        return self.traits.modality.kind == "image" and self.traits.modality.channel_axis is not None
 
     @property
     def channel_axis(self) -> int:
-        """1, unless the module moves the last axis to the channels of its first convolution."""
-        grid, transformer = self.traits.convolved_shape[1:], self.traits.transformer
-        if not grid and transformer and transformer.grid:
-            return -1 if self.shape[:-1] == transformer.grid else 1
-        return -1 if self.is_tokens or (self.shape[:-1] == grid and self.shape[1:] != grid) else 1
+        return -1 if self.is_tokens else self.traits.modality.channel_axis or 1
 
     @property
     def positions(self) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -20,7 +19,7 @@ from .kernels.third_order import ThirdOrder
 from .layout import Layout
 from .needs import Needs
 from .network import Network
-from .outputs import at_class, log_probability
+from .outputs import log_probability
 from .replay import Conditions
 from .tape import Rules, Tape
 from .taps import after_last_convolution, after_layer
@@ -109,7 +108,7 @@ class Probe:
 
     @cached_property
     def predicted(self) -> Tensor:
-        return self.logits.argmax(1)
+        return self.network.task.predict(self.logits)
 
     @property
     def target(self) -> Tensor:
@@ -121,7 +120,7 @@ class Probe:
     @cached_property
     def loss(self) -> Tensor:
         """−log p of each row's label."""
-        return F.cross_entropy(self.logits, self.target, reduction="none")
+        return self.network.task.loss(self.logits, self.target)
 
     @cached_property
     def log_probability_sum(self) -> Tensor:
@@ -139,7 +138,7 @@ class Probe:
 
     def weighted_loss(self, logits: Tensor) -> Tensor:
         """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
-        loss = F.cross_entropy(logits, self.target, reduction="none")
+        loss = self.network.task.loss(logits, self.target)
         return loss if self.batch.weights is None else loss * self.batch.weights
 
     def read(self, X: Any) -> Batch:
@@ -162,7 +161,7 @@ class Probe:
 
     def logit(self, target: Tensor) -> Tensor:
         """Each row's logit for its class in `target`."""
-        return self.once(("logit", id(target)), lambda: at_class(self.logits, target), target)
+        return self.once(("logit", id(target)), lambda: self.network.task.score(self.logits, target), target)
 
     def log_probability(self, target: Tensor) -> Tensor:
         return self.once(("log p", id(target)), lambda: log_probability(self.logits, target), target)

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from .._utils.modules import evaluating
 from .._utils.randomness import TorchState
 from .interceptor import Interceptor
-from .network import Network, evaluating
+from .network import Network
 
 
 class Conditions:

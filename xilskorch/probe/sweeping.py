@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._utils.devices import to_device
-from .network import evaluating
+from .._utils.modules import evaluating
 from .probe import Probe
 
 

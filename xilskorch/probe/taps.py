@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._utils.modules import evaluating
 from .._utils.names import unknown
 from ..data.batch import Batch
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
-from .network import Network, evaluating
+from .network import Network
 from .unfusing import Unfusing
 
 Change = Callable[[Tensor], Tensor]

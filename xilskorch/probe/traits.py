@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from ..data.modality import Modality
 from ..data.padding import Padding
 from .blocks import Block
 
@@ -42,6 +43,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Traits:
+    modality: Modality = Modality("table")  # noqa: RUF009  (it is frozen)
     takes_ids: bool = False  # X holds integers to look up, not values
     embedding: str | None = None  # the layer that looks up X
     padding: Padding | None = None
@@ -71,3 +73,15 @@ def token_grids(row: tuple[int, ...], convolved: list[tuple[int, ...]]) -> list[
         sides = (row[1:], row[:-1])
         return [(h // p, w // p) for h, w in sides for p in range(1, min(h, w) + 1) if not (h % p or w % p)]
     return [(size,) for size in row]
+
+
+def seen_channel_axis(row: tuple[int, ...], traits: Traits) -> int | None:
+    """The axis of a batch that the module takes as channels, if its first convolution or its tokens show that."""
+    grid = traits.convolved_shape[1:]
+    if grid and row[1:] == grid:
+        return 1
+    if not grid and traits.transformer is not None:
+        grid = traits.transformer.grid or ()
+    if traits.padding is not None or (grid and row[:-1] == grid):
+        return -1
+    return 1 if grid and row[1:] == grid else None

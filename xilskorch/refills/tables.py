@@ -44,6 +44,11 @@ class TableRefiller(Refiller):
             masks[:, group] = masks[:, group].amax(1, keepdim=True)
         return masks
 
+    def _range(self) -> tuple[Tensor, Tensor]:
+        """Each column keeps its own, unless the columns hold ids."""
+        seen = self.sample.x
+        return seen.aminmax(dim=0) if seen.is_floating_point() else super()._range()
+
     @cached_property
     def groups(self) -> list[slice]:
         seen = self.sample.x

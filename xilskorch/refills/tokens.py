@@ -51,7 +51,7 @@ class TokenRefiller(Refiller):
 
     def lend(self, batch: Batch) -> Batch:
         """Put an annotated row's marked tokens into each row that has none, at a random place."""
-        if len(self.annotated) in (0, len(self.everyone)):
+        if not len(self.annotated) or self.annotated_share == 1:
             return batch
         own, width = masks_of(batch), batch.x.shape[1]
         words, counts = self._draw_words(len(batch))

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 from torch import Tensor
 
+from .._utils.modules import unwrapped
 from .._utils.randomness import seeded
 from .._utils.writing import write_whole
 from ..files import Preprocessing
-from ..probe import uncompiled
 from .recipes import describe_module, describe_tokenizer, rebuild_module, rebuild_tokenizer
 from .values import NotStorable, decode, encode
 from .weights import with_weights
@@ -38,7 +38,7 @@ def save(net: Any, path: Path) -> None:
 
 def dumps(net: Any) -> bytes:
     check_is_fitted(net)
-    module = uncompiled(net.module_)
+    module = unwrapped(net.module_)
     state = module.state_dict()
     if others := [name for name, value in state.items() if not isinstance(value, Tensor)]:
         raise TypeError(f"The module's state {others[0]} is not a tensor, so only a pickle can hold this model.")

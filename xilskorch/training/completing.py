@@ -3,12 +3,15 @@
 from typing import Any
 
 from ..data.masks import KINDS
+from ..data.modality import Modality
 from ..data.rows import Rows
 from ..refills.spreading import Spread, check_spread, spreader_for
 from .terms import is_auto, parse_terms
 
 
-def with_feedback_for(xil: Any, rows: Rows, feedback_batch_size: Any, spread: Any) -> tuple[Rows, dict[str, Spread]]:
+def with_feedback_for(
+    xil: Any, rows: Rows, feedback_batch_size: Any, spread: Any, modality: Modality
+) -> tuple[Rows, dict[str, Spread]]:
     """The rows with the kinds of marks that the terms read spread over them, and what was done for each kind.
 
     With reward masks alone, xil="auto" puts all that lies outside them out of use.
@@ -19,7 +22,9 @@ def with_feedback_for(xil: Any, rows: Rows, feedback_batch_size: Any, spread: An
         kinds = {"reward_masks"}
     reports = {}
     for kind in KINDS:
-        spreader = spreader_for(rows, kind, spread) if kind in kinds and is_auto(feedback_batch_size) else None
+        spreader = (
+            spreader_for(rows, kind, spread, modality) if kind in kinds and is_auto(feedback_batch_size) else None
+        )
         if spreader is not None:
             reports[kind] = spreader.report
             if spreader.report.by == "appearance":

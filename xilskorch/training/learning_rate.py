@@ -11,9 +11,10 @@ from scipy.stats import entropy
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from .._utils.modules import evaluating, has_batch_norm
 from ..data.batch import Batch
 from ..data.rows import Rows
-from ..probe import Network, evaluating
+from ..probe import Network
 from ..probe.interceptor import Interceptor
 
 RATES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
@@ -53,10 +54,6 @@ def guessing_loss(rows: Rows, class_weight: Tensor | None = None) -> float:
 
 def trial_batch(rows: Rows) -> Batch:
     return rows.batch(np.random.default_rng(0).permutation(len(rows))[:_TRIAL_ROWS])
-
-
-def has_batch_norm(module: nn.Module) -> bool:
-    return any(isinstance(layer, _BatchNorm) for layer in module.modules())
 
 
 def is_fine_tuned(network: Network, rows: Rows) -> bool:

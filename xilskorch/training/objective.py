@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from .._utils.devices import to_device
+from .._utils.modules import evaluating
 from ..augment import Augment, as_steps, augmented
 from ..data.batch import Batch
 from ..data.rows import Rows
-from ..probe import Conditions, Needs, Network, Probe, evaluating
+from ..probe import Conditions, Needs, Network, Probe
 from .calibration import Calibration, Restraint, gradient_norm
 from .learning_rate import is_fine_tuned, is_trained
 from .losses import Losses, require_finite
@@ -135,7 +136,7 @@ class Objective:
 
 
 def _augmented(network: Network, steps: list[Augment], batch: Batch) -> Batch:
-    return augmented(batch, steps) if network.eager.training else batch
+    return augmented(batch, steps, network.traits.modality) if network.eager.training else batch
 
 
 def _masks(batch: Batch, kind: str | None) -> Any:

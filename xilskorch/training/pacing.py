@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._utils.modules import evaluating, has_batch_norm
 from ..data.rows import Rows, chunks
-from ..probe import Network, evaluating
+from ..probe import Network
 from ..refills.refiller import masks_of
-from .learning_rate import has_batch_norm
 
 _WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and a number of them
 _SETTLED = 0.09  # a revision that ends with no more reliance is kept whole
@@ -83,11 +83,13 @@ class Retreat:
     def _reliance(self) -> float:
         """The share of answers that a refill changes. The rows are mirrored, as they may be known by heart."""
         refiller, changed = self.network.refiller(self.rows, np.random.default_rng(0)), []
+        task, modality = self.network.task, self.network.traits.modality
+        across = -2 if modality.channel_axis == -1 else -1
         with evaluating(self.network.eager):
             for positions in chunks(refiller.pick(refiller.everyone, _TRIAL_ROWS), _ROWS_PER_PASS):
                 batch = refiller.lend(refiller.read(positions))
-                batch = replace(batch, x=batch.x.flip(-1), masks=masks_of(batch).flip(-1))
-                before, after = (self.network(own).argmax(1) for own in (batch, refiller.refill(batch, "swap")))
+                batch = replace(batch, x=batch.x.flip(across), masks=masks_of(batch).flip(across))
+                before, after = (task.predict(self.network(own)) for own in (batch, refiller.refill(batch, "swap")))
                 changed.append(before != after)
         return float(torch.cat(changed).float().mean())
 

@@ -99,7 +99,7 @@ def comparison(
 
 def _with_spread_marks(context: EvaluationContext) -> EvaluationContext:
     """Marks are taken as given unless their appearance reliably foretells others."""
-    spreader = spreader_for(context.rows, "masks", "auto")
+    spreader = spreader_for(context.rows, "masks", "auto", context.network.traits.modality)
     if spreader is None or spreader.report.by == "place" or not spreader.report.is_reliable:
         return context
     return replace(context, rows=spreader.spread_over(context.rows))

@@ -97,7 +97,7 @@ def run_trials(
 
     parts = [(marked, refilled), (borrowing, lent)] if len(borrowing) else [(marked, refilled)]
     after = np.stack([np.concatenate([context.probabilities(*part) for part in parts]) for _ in range(n_refills)])
-    if refill == "swap" and len(context.rows.shape) == 2 and not any(differs):
+    if refill == "swap" and not context.network.traits.modality.is_grid and not any(differs):
         warnings.warn(
             "The masked features are the same in all these rows, so swapping them tests nothing. "
             "Score rows in which they differ, or pass refill=.",

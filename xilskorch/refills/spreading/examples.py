@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..refiller import BACKGROUND_SHARE
+from ..grids import BACKGROUND_SHARE
 
 _LEEWAY = 8  # false alarms of this many times a small mark's area cancel finding it
 

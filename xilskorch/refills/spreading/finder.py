@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..._utils.pausing import pause
-from ..refiller import BACKGROUND_SHARE
+from ..grids import BACKGROUND_SHARE
 from .examples import Examples
 from .lessons import make_lessons
 

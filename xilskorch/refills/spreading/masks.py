@@ -3,12 +3,23 @@
 from typing import Any
 
 from ...data.lazy import SparseMasks
+from ...data.modality import Modality, StatedModality
 from ...data.rows import Rows, as_rows
 from .pretrained import load_vision_model
 from .spreader import Spreader
 
+_SPREADABLE = "series", "image"
 
-def spread_masks(X: Any, masks: Any = None, to: Any = None, *, spread: str = "auto") -> SparseMasks:
+
+def spread_masks(
+    X: Any,
+    masks: Any = None,
+    to: Any = None,
+    *,
+    spread: str = "auto",
+    modality: str = "auto",
+    channel_axis: int | str | None = "auto",
+) -> SparseMasks:
     """The marks of a few images or series, spread to all rows.
 
     Parameters
@@ -21,6 +32,8 @@ def spread_masks(X: Any, masks: Any = None, to: Any = None, *, spread: str = "au
         Other rows to give masks for, such as test rows. By default those of X, which keep their own marks.
     spread : "auto" or str
         "auto" needs no download. The name of a Hugging Face vision model takes the features from that model.
+    modality, channel_axis
+        As in `XILClassifier`.
 
     Returns
     -------
@@ -39,10 +52,11 @@ def spread_masks(X: Any, masks: Any = None, to: Any = None, *, spread: str = "au
     if check_spread(spread) is False:
         raise ValueError("spread_masks needs spread='auto' or the name of a vision model, not False.")
     rows = as_rows(X, masks=masks)
-    if not _has_positions(rows):
+    decided = StatedModality(modality, channel_axis).decide(rows.shape[1:])
+    if decided.kind not in _SPREADABLE:
         raise ValueError(
-            f"Marks spread on images (N, C, H, W) and series (N, C, T), but X has shape {rows.shape}. Give a series a "
-            "channel axis with X[:, None]. For tables and texts, use Columns and Words."
+            f"Marks spread on images (N, C, H, W) and series (N, C, T), but X has shape {rows.shape}. For series "
+            "without a channel axis, pass modality='series'. For tables and texts, use Columns and Words."
         )
     if not len(rows.annotated.get("masks", ())):
         raise ValueError("There are no marks to spread. Pass masks that mark something in a few rows.")
@@ -51,7 +65,7 @@ def spread_masks(X: Any, masks: Any = None, to: Any = None, *, spread: str = "au
         raise ValueError(f"The rows of `to` have shape {targets.shape[1:]}, but those of X {rows.shape[1:]}.")
     if not len(rows.marked_by_hand("masks")):  # one mask for all rows is a place
         return SparseMasks([], (len(targets), *(shared := rows.feedback["masks"][0]).shape), shared)
-    return Spreader(rows, "masks", spread).masks_for(targets)
+    return Spreader(rows, "masks", spread, decided).masks_for(targets)
 
 
 def check_spread(spread: Any) -> str | bool:
@@ -62,13 +76,9 @@ def check_spread(spread: Any) -> str | bool:
     return spread
 
 
-def spreader_for(rows: Rows, kind: str, spread: Any) -> Spreader | None:
+def spreader_for(rows: Rows, kind: str, spread: Any, modality: Modality) -> Spreader | None:
     """None if there is nothing to spread, or no row to spread it to."""
-    if spread is False or not _has_positions(rows):
+    if spread is False or modality.kind not in _SPREADABLE:
         return None
     n_marked = len(rows.marked_by_hand(kind))
-    return Spreader(rows, kind, spread) if 0 < n_marked < len(rows) - len(rows.left_unmarked(kind)) else None
-
-
-def _has_positions(rows: Rows) -> bool:
-    return len(rows.shape) in (3, 4)
+    return Spreader(rows, kind, spread, modality) if 0 < n_marked < len(rows) - len(rows.left_unmarked(kind)) else None

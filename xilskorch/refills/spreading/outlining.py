@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from ..refiller import BACKGROUND_SHARE
+from ..grids import BACKGROUND_SHARE
 from .examples import Examples
 from .finder import Finder
 from .planes import resized

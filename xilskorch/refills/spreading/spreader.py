@@ -13,6 +13,8 @@ from ..._utils.pausing import pause
 from ..._utils.randomness import seeded
 from ...data.batch import Batch
 from ...data.lazy import SparseMasks
+from ...data.masks import has_marks
+from ...data.modality import Modality
 from ...data.rows import Rows, chunks
 from ...data.sources import DatasetItems
 from .examples import Examples, Foretelling, by_place
@@ -22,7 +24,7 @@ from .planes import Planes
 from .pretrained import PretrainedFinder
 
 _MOST_MARKED, _MOST_BLANK, _MOST_UNMARKED = 64, 32, 128  # rows to learn from
-_TYPICAL_ROWS = 16  # these many marks tell the channel axis and the size of the thing
+_TYPICAL_ROWS = 16  # these many marks tell the size of the thing
 _VALUES_PER_PASS = 2**17
 _HELD_OUT_SHARE = 0.3
 _LEAST_SCORE = 0.2
@@ -72,7 +74,7 @@ class Spread:
 class Spreader:
     """It learns from the `kind` of marks on `rows`, of which there must be some. The same rows give the same result."""
 
-    def __init__(self, rows: Rows, kind: str, how: str = "auto") -> None:
+    def __init__(self, rows: Rows, kind: str, how: str, modality: Modality) -> None:
         self.kind, rng = kind, np.random.default_rng(0)
         marked, blank = rows.marked_by_hand(kind), rows.left_unmarked(kind)
         given = rows.feedback.get(kind)
@@ -80,7 +82,7 @@ class Spreader:
         unmarked = np.setdiff1d(np.arange(len(rows)), [*marked, *blank])
         marked_in_use = rng.permutation(marked)[:_MOST_MARKED]
         seen = np.concatenate([marked_in_use, rng.permutation(blank)[:_MOST_BLANK]])
-        self.planes = Planes.of(*self._read(rows, marked_in_use[:_TYPICAL_ROWS]), reduce=how == "auto")
+        self.planes = Planes.of(*self._read(rows, marked_in_use[:_TYPICAL_ROWS]), modality, reduce=how == "auto")
         examples = self._examples(rows, seen)
         others = rng.permutation(unmarked)[:_MOST_UNMARKED]
         other_planes = self._examples(rows, others).planes if len(others) else examples.planes[:0]
@@ -136,8 +138,7 @@ class Spreader:
         own, masks = getattr(batch, self.kind), self.suggest(batch.x)
         if own is None:
             return masks
-        has_own = own.flatten(1).any(1).view(-1, *[1] * (own.ndim - 1))
-        return torch.where(has_own, own, masks)
+        return torch.where(has_marks(own), own, masks)
 
 
 def _rows_per_pass(rows: Rows) -> int:

@@ -1,0 +1,48 @@
+"""Looking into a torch module, and changing its mode for a while."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
+
+
+def unwrapped(module: Any) -> Any:
+    """The user's own module inside any wrappers of `torch.compile` and `DistributedDataParallel`."""
+    if isinstance(module, DistributedDataParallel):
+        return unwrapped(module.module)
+    inner = getattr(module, "_orig_mod", None)
+    return module if inner is None else unwrapped(inner)
+
+
+def parallel_wrapper(module: Any) -> DistributedDataParallel | None:
+    """The `DistributedDataParallel` among a module's wrappers, if there is one."""
+    module = getattr(module, "_orig_mod", module)
+    return module if isinstance(module, DistributedDataParallel) else None
+
+
+def has_lazy_layers(module: nn.Module) -> bool:
+    return any(map(nn.parameter.is_lazy, module.parameters()))
+
+
+def trainable_parameters(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+@contextmanager
+def evaluating(*modules: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a block. Each layer then gets its own mode back."""
+    modes = [(layer, layer.training) for module in modules for layer in module.modules()]
+    for module in modules:
+        module.eval()
+    try:
+        yield
+    finally:
+        for layer, training in modes:
+            layer.training = training
+
+
+def has_batch_norm(module: nn.Module) -> bool:
+    return any(isinstance(layer, _BatchNorm) for layer in module.modules())

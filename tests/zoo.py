@@ -7,7 +7,7 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from torch import nn
 
-from xilskorch.data.rows import as_rows
+from xilskorch.data.reading import as_rows
 from xilskorch.explainers import EXPLAINERS
 from xilskorch.probe import Needs, Probe, inspect_module
 

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     )
     from .probe import Needs, Probe
     from .refills.spreading import Spread, spread_masks
+    from .training.loss import XILLoss
 
 __all__ = [
     "CDEP",
@@ -69,6 +70,7 @@ __all__ = [
     "WithMasks",
     "Words",
     "XILClassifier",
+    "XILLoss",
     "audit",
     "check_explainer",
     "check_method",
@@ -98,6 +100,7 @@ _HOMES = {
         *("CDEP", "CE", "HINT", "RBR", "RRR", "RRRG", "Consistency", "Cosine", "Energy", "ExpectedGradients"),
         *("MaskedAdversary", "Method", "Penalty", "RandR4", "Reward", "RobustViT"),
     ],
+    "training.loss": ["XILLoss"],
     "evaluation.auditing": ["audit"],
     "evaluation.explaining": ["explain"],
     "evaluation.faithful": ["faithfulness", "randomisation_check"],

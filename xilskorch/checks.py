@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ._utils.randomness import seeded
-from .data.rows import as_rows
+from .data.reading import as_rows
 from .data.with_masks import count_rows, take
 from .estimators.classifier import XILClassifier
 from .evaluation.explaining import explain

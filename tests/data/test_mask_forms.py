@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from xilskorch import Columns, Method, Spans, WithMasks, reliance_score, reliance_scorer
-from xilskorch.data.rows import as_rows
+from xilskorch.data.reading import as_rows
 from xilskorch.models import MLP
 from xilskorch.refills.tables import TableRefiller, one_hot_groups
 

@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from steps import one_step
 
 from xilskorch import Edits, Spans, WithMasks, Words, audit, counterfactual_scorer, reliance_score, wr_score, wr_scorer
-from xilskorch.data.rows import as_rows
+from xilskorch.data.reading import as_rows
 from xilskorch.data.texts import Tokenizer
 from xilskorch.datasets import load_decoy_sst2
 from xilskorch.probe import inspect_module

@@ -3,7 +3,7 @@ import torch
 from networks import mlp
 
 from xilskorch.data.modality import modality_of
-from xilskorch.data.rows import as_rows
+from xilskorch.data.reading import as_rows
 from xilskorch.probe import Network, Traits
 
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from xilskorch.callbacks import OneCycle
 from xilskorch.models import ConvNet
-from xilskorch.training import learning_rate, pacing
-from xilskorch.training.learning_rate import structure
+from xilskorch.training import pacing, prior
+from xilskorch.training.prior import structure
 
 
 def delicate(structured=True, n_in=5):
@@ -94,8 +94,8 @@ def test_a_revision_that_cannot_do_without_the_background_is_half_taken_back(bac
 
 def test_the_backgrounds_of_a_large_fine_tuned_module_get_counterexamples_alone(images, monkeypatch):
     X, y, masks, _ = images
-    monkeypatch.setattr(learning_rate, "_DEEP", 5)
-    monkeypatch.setattr(learning_rate, "_LARGE", 10_000)
+    monkeypatch.setattr(prior, "_DEEP", 5)
+    monkeypatch.setattr(prior, "_LARGE", 10_000)
     pretrained = nn.Sequential(nn.Flatten(), delicate(n_in=200))
     fine_tuned = quiet(pretrained, lr=1e-4, max_epochs=80).fit(X, y % 2).module_
 
@@ -112,5 +112,5 @@ def test_a_calibrated_term_is_held_back_on_random_weights_only(table, monkeypatc
 
     module = delicate()
     if_trained = first_lam(module)
-    monkeypatch.setattr(learning_rate, "_STRUCTURE", 100)
+    monkeypatch.setattr(prior, "_STRUCTURE", 100)
     assert if_trained > 1000 * first_lam(module) > 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.masks import KINDS
 from ..data.modality import Modality
-from ..data.rows import as_rows
+from ..data.reading import as_rows
 from ..interaction import FeedbackLoop
 from ..interaction.row_formats import runs
 from ..refills.spreading import Spreader, spreader_for

@@ -1,11 +1,14 @@
 """Some rows as tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from .masks import KINDS
+from .masks import KINDS, has_marks
 
 
 @dataclass
@@ -21,8 +24,6 @@ class Batch:
     target: Tensor | None = None  # the output that belongs to each row's label
     weights: Tensor | None = None  # how much each row's label counts in a term
     present: Tensor | None = None  # False on padding; it broadcasts against x
-    probe: Any = None  # the handover from the estimator's `infer` to its `get_loss`
-    unread: list[Any] | None = None  # if it is a list, `get_loss` leaves its losses here and does not fetch them
 
     def __len__(self) -> int:
         return len(self.x)
@@ -32,7 +33,42 @@ class Batch:
         """The rows in the form of the user's X."""
         return self.x if self.key is None else {self.key: self.x, **self.others}
 
+    @property
+    def known_target(self) -> Tensor:
+        if self.target is None:
+            raise ValueError("These rows have no labels. Use probe.predicted outside training.")
+        return self.target
+
+    def head(self) -> Self:
+        """A few rows for a trial pass."""
+        return self.take(torch.arange(min(len(self), 8)))
+
     def take(self, index: Tensor) -> Self:
         per_row = {name: getattr(self, name) for name in ("x", "target", "weights", "present", *KINDS)}
         taken: dict[str, Any] = {name: value[index] for name, value in per_row.items() if value is not None}
         return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
+
+
+class RowSource(Protocol):
+    """Rows that refills and terms draw from: a whole data set, or what is at hand of a stream."""
+
+    shape: tuple[int, ...]
+    alternatives: list[list[int]]  # the tokens of each word, if the masks are Words(..., swap=True)
+
+    def __len__(self) -> int: ...
+
+    @property
+    def annotated(self) -> dict[str, np.ndarray]:
+        """For each kind of mask, the positions of the rows with marks. Rows past the length only lend theirs."""
+
+    @property
+    def own_targets(self) -> np.ndarray: ...
+
+    def batch(self, positions: Sequence[int] | np.ndarray) -> Batch: ...
+
+
+def outside_the_reward(batch: Batch) -> Tensor:
+    """Masks of all that the reward masks leave out, in the rows that have one."""
+    rewards: Any = batch.reward_masks
+    outside = 1 - rewards if rewards.is_floating_point() else rewards == 0
+    return outside * has_marks(rewards)

@@ -23,7 +23,7 @@ class Columns(Rule):
         if not self.columns or not all(isinstance(column, str | Integral) for column in self.columns):
             raise ValueError(f"Columns takes a list of names, patterns or positions, but got {columns!r}.")
 
-    def resolve(self, source: Any, tokenizer: Any) -> np.ndarray:
+    def resolve(self, source: Any, tokenizer: Any, must_match: bool = True) -> np.ndarray:
         table = getattr(source, "arrays", {}).get(None)
         if table is None or len(table.shape) != 2:
             raise ValueError(f"{self!r} needs X as a table (N, features). For other data, give the masks as an array.")

@@ -38,7 +38,8 @@ class Rule(ABC):
     """Masks that are worked out from the X that reaches the estimator. One with a length has an entry per row."""
 
     @abstractmethod
-    def resolve(self, source: Any, tokenizer: Any) -> np.ndarray: ...
+    def resolve(self, source: Any, tokenizer: Any, must_match: bool = True) -> np.ndarray:
+        """The masks of a source's rows. For one batch among many, to match nothing is no error."""
 
 
 def check_masks(masks: Any, name: str, X: Any = None) -> Any:

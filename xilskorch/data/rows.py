@@ -8,16 +8,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, Subset
+from torch.utils.data import Dataset
 
-from .batch import Batch
+from .batch import Batch, outside_the_reward
 from .labels import check_labels, encode
 from .lazy import SparseMasks
-from .masks import KINDS, Rule, align, aligned_shape, check_masks, has_marks, is_dict, is_text, marks_any
-from .sources import Arrays, Collate, DatasetItems, to_tensor
-from .text_masks import Words
+from .masks import align, aligned_shape, marks_any
+from .sources import Arrays, DatasetItems, to_tensor
 from .texts import Texts, Tokenizer
-from .with_masks import WithMasks, from_rows, refuse_rows_of_a_split
 
 
 class Rows(Dataset):
@@ -32,18 +30,13 @@ class Rows(Dataset):
         self.targets: np.ndarray | None = None  # the output that belongs to each label
         first = source.read(self.index[:1]).inputs
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
-        self.key = key if key in first else _main_key(first, shapes, feedback)
+        self.key = key if key in first else main_key(first, shapes, feedback)
         self.shape = shapes[self.key]
         self.feedback: dict[str, Any] = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
         self.derived: dict[str, Callable[[Batch], Tensor]] = {}  # masks that are worked out from each batch
 
     def __len__(self) -> int:
         return len(self.index)
-
-    @property
-    def X(self) -> Self:
-        """skorch's scoring callbacks pass this attribute and `y` to a scorer."""
-        return self
 
     @property
     def y(self) -> np.ndarray | None:
@@ -54,6 +47,12 @@ class Rows(Dataset):
     def annotated(self) -> dict[str, np.ndarray]:
         """For each kind of mask that is present, the positions of the rows that have feedback."""
         return {kind: np.flatnonzero(marked[self.index]) for kind, marked in self._survey[1].items()}
+
+    @property
+    def own_targets(self) -> np.ndarray:
+        if self.targets is None:
+            raise ValueError("These rows have no targets yet.")
+        return self.targets[self.index]
 
     def marked_by_hand(self, kind: str) -> np.ndarray:
         """The positions of the rows that have marks of their own, beyond any mask that all rows share."""
@@ -86,7 +85,7 @@ class Rows(Dataset):
         marked = self._survey[1]
         if "reward_masks" not in marked or ("masks" in marked and marked["masks"].any()):
             return self
-        return self.with_derived("masks", _outside_the_reward, marked["reward_masks"])
+        return self.with_derived("masks", outside_the_reward, marked["reward_masks"])
 
     def _with_marked(self, kind: str, marked: np.ndarray) -> Self:
         labels, others = self._survey
@@ -104,11 +103,11 @@ class Rows(Dataset):
             chunk = self.source.read(index)
             if chunk.labels is not None:
                 labels.append(chunk.labels)
-            if chunk.masks is not None:
-                if "masks" in self.feedback:
-                    raise ValueError("The Dataset's items have masks, and masks= was given too. Drop one.")
-                masks = align(chunk.masks, tuple(chunk.inputs[self.key].shape), "masks")
-                marked.setdefault("masks", np.zeros(size, bool))[index] = marks_any(masks)
+            for kind, masks in chunk.feedback.items():
+                if kind in self.feedback:
+                    raise ValueError(f"The Dataset's items have {kind}, and {kind}= was given too. Drop one.")
+                masks = align(masks, tuple(chunk.inputs[self.key].shape), kind)
+                marked.setdefault(kind, np.zeros(size, bool))[index] = marks_any(masks)
         return np.concatenate(labels) if labels else None, marked
 
     def subset(self, positions: Sequence[int] | np.ndarray) -> Self:
@@ -129,10 +128,10 @@ class Rows(Dataset):
 
     def batch(self, positions: Sequence[int] | np.ndarray) -> Batch:
         index = self.index[np.asarray(positions)]
-        inputs, _, own_masks = self.source.read(index)
+        inputs, _, own_feedback = self.source.read(index)
         batch = Batch(inputs.pop(self.key), self.key, inputs)
-        if own_masks is not None:
-            batch.masks = to_tensor(align(own_masks, tuple(batch.x.shape), "masks"))
+        for kind, masks in own_feedback.items():
+            setattr(batch, kind, to_tensor(align(masks, tuple(batch.x.shape), kind)))
         for kind, masks in self.feedback.items():
             setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
         if isinstance(self.source, Texts):  # texts are padded to the longest of their batch
@@ -160,56 +159,6 @@ class Rows(Dataset):
         return x, None if y is None else y[0]
 
 
-def as_rows(
-    X: Any,
-    y: Any = None,
-    masks: Any = None,
-    reward_masks: Any = None,
-    *,
-    key: str | None = None,
-    collate: Collate | None = None,
-    tokenizer: Tokenizer | None = None,
-) -> Rows:
-    """Check the data and put it under one index. `key` names the explained entry of a dict."""
-    if isinstance(X, Subset) and isinstance(X.dataset, Rows):
-        X = X.dataset.subset(X.indices)
-    if isinstance(X, Rows) and masks is None and reward_masks is None:
-        return X
-    if type(X).__module__ == "skorch.dataset":  # it only wraps an X and a y
-        X, y = X.X, X.y if y is None else y
-    if isinstance(X, Batch):
-        X, key = WithMasks(X.inputs, X.masks, X.reward_masks), X.key
-    given = {"masks": masks, "reward_masks": reward_masks}
-    if isinstance(X, WithMasks):
-        for kind in KINDS:
-            if given[kind] is None:
-                given[kind] = getattr(X, kind)
-            elif getattr(X, kind) is not None:
-                raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
-        X = X.X
-    for kind in KINDS:
-        if is_dict(given[kind]):
-            refuse_rows_of_a_split(kind)
-            given[kind] = from_rows(given[kind], kind, X)
-    source = DatasetItems(X, collate) if isinstance(X, Dataset) else Texts(X, tokenizer) if is_text(X) else Arrays(X)
-    feedback = {
-        kind: values.resolve(source, tokenizer) if isinstance(values, Rule) else check_masks(values, kind, X)
-        for kind, values in given.items()
-        if values is not None
-    }
-    rows = Rows(source, feedback, key)
-    rows.tokenizer = tokenizer
-    if isinstance(given["masks"], Words) and given["masks"].swap and tokenizer is not None:
-        rows.alternatives = [tokenizer.ids_of(word) for word in given["masks"].words]
-    if isinstance(given["reward_masks"], Words) and given["reward_masks"].swap:
-        raise ValueError("swap=True says what must not matter. Pass these Words as masks, not as reward_masks.")
-    if y is not None:
-        rows.labels = check_labels(y)
-        if len(rows.labels) != len(rows):
-            raise ValueError(f"X and y have inconsistent numbers of rows: {len(rows)} and {len(rows.labels)}.")
-    return rows
-
-
 def labelled(rows: Rows) -> np.ndarray:
     """The rows' labels, which must exist. A Dataset's own labels serve when no y was given."""
     if rows.labels is None:
@@ -225,13 +174,7 @@ def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (index[start : start + size] for start in range(0, len(index), size))
 
 
-def _outside_the_reward(batch: Batch) -> Tensor:
-    rewards: Any = batch.reward_masks
-    outside = 1 - rewards if rewards.is_floating_point() else rewards == 0
-    return outside * has_marks(rewards)
-
-
-def _main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:
+def main_key(first: dict[Any, Tensor], shapes: dict[Any, Any], feedback: dict[str, np.ndarray]) -> Any:
     """The entry of a dict that masks describe: one they fit, then token ids, floats, the largest, the first."""
 
     def rank(key: Any) -> tuple[bool, bool, bool, int]:

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from scipy import sparse
 from sklearn.utils import check_array
-from torch.utils.data import Dataset, IterableDataset, default_collate
+from torch.utils.data import Dataset, IterableDataset, Subset, default_collate
 
 from .lazy import LazyArray
 from .masks import check_masks, is_dict, to_array
+from .records import RecordReader, stacked_masks
 
 Collate = Callable[[list[Any]], Any]
 
@@ -19,8 +20,8 @@ class Chunk(NamedTuple):
     """Some rows. The inputs go by their keyword in `forward`, or by None if there is only one."""
 
     inputs: dict[Any, torch.Tensor]
-    labels: np.ndarray | None = None
-    masks: np.ndarray | None = None
+    labels: np.ndarray | None
+    feedback: dict[str, np.ndarray]  # the masks that the source itself holds, by kind
 
 
 class Arrays:
@@ -39,34 +40,50 @@ class Arrays:
         return self.length
 
     def read(self, index: np.ndarray) -> Chunk:
-        return Chunk({key: to_tensor(array[index]) for key, array in self.arrays.items()})
+        return Chunk({key: to_tensor(array[index]) for key, array in self.arrays.items()}, None, {})
 
 
 class DatasetItems:
-    """A torch Dataset of x, (x, y) or (x, y, mask). A mask of None means no feedback."""
+    """A torch Dataset of x, (x, y), (x, y, mask) or dicts. A mask of None means no feedback."""
 
-    def __init__(self, dataset: Dataset, collate: Collate | None = None) -> None:
+    def __init__(self, dataset: Dataset, collate: Collate | None, records: RecordReader) -> None:
         if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
-            raise TypeError("X must be a Dataset with __len__ and __getitem__: rows are drawn by index.")
+            raise TypeError(
+                "X must be a Dataset with __len__ and __getitem__: rows are drawn by index. Wrap a short stream in "
+                "a DataLoader, or train on it with XILLoss."
+            )
         if not len(dataset):
             raise ValueError("X is an empty Dataset. At least one row is needed.")
         self.dataset: Any = dataset
-        self.collate = collate or _collate
+        self.collate, self.records = collate, records
 
     def __len__(self) -> int:
         return len(self.dataset)
 
+    def items(self, index: np.ndarray) -> list[Any]:
+        if isinstance(self.dataset, Subset):  # it lets a Hugging Face data set read many rows at once
+            return self.dataset.__getitems__(index.tolist())
+        return [self.dataset[row] for row in index.tolist()]
+
     def read(self, index: np.ndarray) -> Chunk:
-        items = self.collate([self.dataset[row] for row in index.tolist()])
-        x, *rest = items if isinstance(items, list | tuple) else [items]
-        if len(rest) > 2:
-            raise ValueError(f"A Dataset's items must be (x, y) or (x, y, mask), but have {len(items)} parts.")
-        y, masks = [*rest, None, None][:2]
+        items = self.items(index)
+        collate = self.collate or (self.records.collate if is_dict(items[0]) else _collate)
+        batch = collate(items)
+        x, y, feedback = self.records.split(batch) if is_dict(batch) else _split(batch)
         return Chunk(
             Arrays(x).read(np.arange(len(index))).inputs,
             None if y is None else to_array(y),
-            None if masks is None else check_masks(masks, "masks"),
+            {kind: check_masks(masks, kind) for kind, masks in feedback.items()},
         )
+
+
+def _split(batch: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """The inputs, the labels or None, and the masks by kind, of a batch that is no dict."""
+    parts = batch if isinstance(batch, list | tuple) else [batch]
+    if len(parts) > 3:
+        raise ValueError(f"A Dataset's items must be (x, y) or (x, y, mask), but have {len(parts)} parts.")
+    x, y, masks = [*parts, None, None][:3]
+    return x, y, {} if masks is None else {"masks": masks}
 
 
 def to_tensor(array: Any) -> torch.Tensor:
@@ -99,13 +116,6 @@ def _check_values(values: Any, key: str | None) -> Any:
 def _collate(items: list[Any]) -> Any:
     if not isinstance(items[0], list | tuple):
         return default_collate(items)
-    masks = [item[2] if len(item) > 2 else None for item in items]
-    given = [to_array(mask) for mask in masks if mask is not None]
-    if len({mask.shape for mask in given}) > 1:
-        shapes = sorted({mask.shape for mask in given})
-        raise ValueError(f"The masks of a Dataset must all have one shape, but have {shapes}.")
-    if given and len({mask.dtype.kind == "f" for mask in given}) > 1:
-        masks = [m if m is None or to_array(m).dtype.kind == "f" else to_array(m) != 0 for m in masks]
-    stacked = np.stack([np.zeros(given[0].shape, bool) if m is None else m for m in masks]) if given else None
+    stacked = stacked_masks([item[2] if len(item) > 2 else None for item in items])
     x, *rest = default_collate([item[:2] for item in items])
     return [x, *(rest or [None]), stacked, *items[0][3:]]

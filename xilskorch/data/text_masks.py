@@ -27,14 +27,17 @@ class _TextRule(Rule):
 
     def located(self, source: Any, tokenizer: Tokenizer | None) -> tuple[list[str], np.ndarray]:
         if not isinstance(source, Texts):
-            raise ValueError(f"{type(self).__name__} needs X as strings, and the estimator needs tokenizer=.")
+            raise ValueError(
+                f"{type(self).__name__} needs X as strings, and the estimator or the loss needs tokenizer=. To examine "
+                "a bare model, wrap it: XILClassifier(model, tokenizer=tokenizer).initialize()."
+            )
         return source.strings, source.offsets
 
-    def resolve(self, source: Any, tokenizer: Tokenizer | None) -> np.ndarray:
+    def resolve(self, source: Any, tokenizer: Tokenizer | None, must_match: bool = True) -> np.ndarray:
         """The tokens that overlap a marked character."""
         texts, offsets = self.located(source, tokenizer)
         spans = self.spans(texts)
-        if not any(map(len, spans)):
+        if must_match and not any(map(len, spans)):
             raise ValueError(f"{self!r} matches nothing in the {len(texts)} texts. Check the spelling and the rows.")
         masks, n_cut = np.zeros(offsets.shape[:2], bool), 0
         for mask, text, own, (starts, ends) in zip(masks, texts, spans, offsets.transpose(0, 2, 1), strict=True):

@@ -1,7 +1,5 @@
 """Keeping masks with their rows when rows are selected."""
 
-import inspect
-import traceback
 from collections.abc import Mapping, Sized
 from numbers import Integral
 from typing import Any, NoReturn
@@ -12,7 +10,9 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from torch.utils.data import Dataset, Subset
 
+from .._utils.introspection import is_inside_a_split
 from .lazy import SparseMasks
+from .loaders import as_dataset
 from .masks import KINDS, Rule, Shape, align, check_masks, is_dict, is_text, to_array
 from .text_masks import Spans
 
@@ -29,7 +29,7 @@ class WithMasks:
     def __init__(self, X: Any, masks: Any = None, reward_masks: Any = None) -> None:
         if isinstance(X, WithMasks):
             raise ValueError("X already carries masks. Pass both kinds to one WithMasks.")
-        self.X = X
+        self.X = as_dataset(X)
         self.masks = self._checked(masks, "masks")
         self.reward_masks = self._checked(reward_masks, "reward_masks")
 
@@ -120,8 +120,7 @@ def check_row_mask(mask: Any, name: str, X: Any) -> Any:
 
 def refuse_rows_of_a_split(name: str) -> None:
     """scikit-learn hands a dict to every fold as it is, where its keys would stand for other rows."""
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    if any(caller.startswith(("sklearn.model_selection", "sklearn.calibration", "sklearn.ens")) for caller in callers):
+    if is_inside_a_split():
         raise ValueError(
             f"scikit-learn cannot split {name} that are given as {{row: mask}}. Pass WithMasks(X, {name}=...) as X, "
             f"or for a Pipeline, WithMasks(X, {name}=...).{name} as {name}."

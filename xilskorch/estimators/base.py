@@ -1,44 +1,44 @@
 """A skorch classifier that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
 
 import copy
-import difflib
-import dis
-import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import skorch.dataset
 import torch
-from sklearn.utils import Tags, check_random_state, compute_class_weight
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 from skorch.callbacks import InputShapeSetter
 from torch import Tensor, nn
 
-from .._utils.devices import resolve_device, to_device
+from .._utils.devices import to_device
 from .._utils.memory import reusing_memory
 from .._utils.modules import has_batch_norm, has_lazy_layers, unwrapped
-from .._utils.names import unknown
 from .._utils.randomness import child_seed, seeded
 from ..data.batch import Batch
 from ..data.labels import encode, resolve_classes
-from ..data.masks import Rule
+from ..data.loaders import as_dataset
 from ..data.modality import StatedModality
-from ..data.rows import Rows, as_rows, labelled
+from ..data.reading import as_rows
+from ..data.rows import Rows, labelled
 from ..data.task import Classification
 from ..data.texts import Tokenizer
-from ..data.with_masks import WithMasks, count_rows
+from ..data.with_masks import WithMasks
 from ..models import SelfSizing
 from ..probe import Network, Traits, inspect_module, with_fast_kernels
-from ..training.learning_rate import RATES, safe_rate, trial_batch
+from ..training.learning_rate import RATES, safe_rate
+from ..training.prior import PriorTraining
+from ..training.processes import Processes
+from .accelerated import device_of, wait_for_lazy_layers, wrap_for_training
+from .class_weights import weigh_classes
 from .devices import OnAnyDevice
-
-
-class TrainValid(NamedTuple):
-    train: Rows
-    valid: Rows | None
+from .fit_params import forward_arguments
+from .interrupts import noting_ctrl_c
+from .rollback import all_or_nothing
+from .skorch_rows import SkorchRows, TrainValid
 
 
 class Estimator(OnAnyDevice):
@@ -57,15 +57,13 @@ class Estimator(OnAnyDevice):
 
     # Initialising
 
-    def initialize(self) -> Self:
-        state = self.random_state
-        plain = state is None or isinstance(state, Integral)
-        self.seed_ = state if plain else int(check_random_state(state).randint(2**31))
-        return super().initialize()
-
     def initialize_module(self) -> Self:
-        with seeded(getattr(self, "seed_", None), resolve_device(self.device)):
+        state = self.random_state
+        is_plain = state is None or isinstance(state, Integral)
+        self.seed_ = state if is_plain else int(check_random_state(state).randint(2**31))
+        with seeded(self.seed_, device_of(self)):
             self.module_ = self._own_instance("module")
+        wait_for_lazy_layers(self)
         for learned in ("traits_", "lr_"):
             self.__dict__.pop(learned, None)
         return self
@@ -118,6 +116,7 @@ class Estimator(OnAnyDevice):
         self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, training: bool = False
     ) -> Rows:
         """X of any accepted kind, checked against what the estimator was fitted on."""
+        X = as_dataset(X)
         table = X.X if isinstance(X, WithMasks) else X
         options = self.get_params_for("dataset")
         is_custom = options or self.dataset is not skorch.dataset.Dataset
@@ -126,15 +125,18 @@ class Estimator(OnAnyDevice):
             X = WithMasks(dataset, X.masks, X.reward_masks) if isinstance(X, WithMasks) else dataset
         collate = self.get_params_for("iterator_train" if training else "iterator_valid").get("collate_fn")
         key = getattr(self, "input_key_", None)
-        tokenizer = None if self.tokenizer is None else Tokenizer(self.tokenizer, getattr(self, "module_", None))
-        rows = as_rows(X, y, masks, reward_masks, key=key, collate=collate, tokenizer=tokenizer)
-        is_table = len(rows.shape) == 2 and rows.key is None and not isinstance(table, torch.utils.data.Dataset | Batch)
-        if is_table and hasattr(self, "n_features_in_") and not (hasattr(self, "traits_") and self.traits_.takes_ids):
+        module = unwrapped(getattr(self, "module_", None))
+        tokenizer = None if self.tokenizer is None else Tokenizer(self.tokenizer, module)
+        rows = as_rows(X, y, masks, reward_masks, key=key, collate=collate, tokenizer=tokenizer, module=module)
+        is_array = rows.key is None and not isinstance(table, torch.utils.data.Dataset | Batch)
+        has_fixed_width = hasattr(self, "n_features_in_") and not (hasattr(self, "traits_") and self.traits_.takes_ids)
+        if is_array and has_fixed_width and len(rows.shape) == 2:
             validate_data(self, table, reset=False, skip_check_array=True)
         return rows
 
     def get_dataset(self, X: Any, y: Any = None) -> Rows:
-        return self.get_rows(X.X if isinstance(X, WithMasks) else X, y)  # a rule need not match rows to predict
+        without_masks = X.X if isinstance(X, WithMasks) else X  # a rule need not match the rows to predict
+        return SkorchRows.of(self.get_rows(without_masks, y))
 
     def check_data(self, X: Any, y: Any = None) -> None:
         """The data was checked when it became rows."""
@@ -147,7 +149,7 @@ class Estimator(OnAnyDevice):
         return TrainValid(self._with_targets(train), None if valid is None else self._with_targets(valid))
 
     def _with_targets(self, dataset: Any) -> Rows:
-        return self.get_rows(dataset).with_targets(self.classes_)
+        return SkorchRows.of(self.get_rows(dataset).with_targets(self.classes_))
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         name = "iterator_train" if training else "iterator_valid"
@@ -173,38 +175,30 @@ class Estimator(OnAnyDevice):
 
     # Fitting
 
-    def _fit_rows(self, X: Any, y: Any, feedback: Mapping[str, Any], classes: Any, **fit_params: Any) -> None:
-        """Everything that `partial_fit` does."""
-        with self._all_or_nothing(), reusing_memory():
+    @contextmanager
+    def _fitting(
+        self, X: Any, y: Any, feedback: Mapping[str, Any], classes: Any, fit_params: dict[str, Any]
+    ) -> Iterator[tuple[TrainValid, dict[str, Any]]]:
+        """Check the data, size the module and seed the block that trains; roll back on error.
+
+        It gives the rows to train and validate on, and the arguments for the module's `forward`.
+        """
+        with all_or_nothing(self), reusing_memory():
             if not self.initialized_:
                 self.initialize()
-            with seeded(child_seed(self.seed_, len(self.history)), resolve_device(self.device)):
+            with seeded(child_seed(self.seed_, len(self.history)), device_of(self)):
                 for _, callback in self.callbacks_:
                     if isinstance(callback, InputShapeSetter):  # the trial pass needs the final module
                         callback.on_train_begin(self, X, y)
-                groups = {key: fit_params.pop(key) for key in fit_params.keys() & {"groups"}}
-                arguments = self._forward_arguments(fit_params, X)
+                groups = {"groups": fit_params.pop("groups")} if "groups" in fit_params else {}
+                arguments = forward_arguments(self, fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
+                had_lazy_layers = has_lazy_layers(self.module_)
                 self._learn_shapes(X, rows, classes, arguments)
+                wrap_for_training(self, had_lazy_layers)
                 parts = self.get_split_datasets(rows, rows.y, **groups)
-                self._train(self._begin_training(parts, arguments), X, y, fit_params)
-
-    def _forward_arguments(self, fit_params: Mapping[str, Any], X: Any) -> dict[str, Any]:
-        """The fit parameters that skorch hands to the module's `forward`."""
-        arguments = {key: value for key, value in fit_params.items() if key not in ("epochs", "_routing_method")}
-        signature = inspect.signature(unwrapped(self.module_).forward).parameters
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
-        own = [*[*inspect.signature(self.fit).parameters][2:-1], "epochs", "groups"]
-        for key in arguments.keys() - signature.keys():
-            if not takes_any or self._cannot_be_for_forward(key, arguments[key], own, X):
-                raise TypeError(unknown("fit parameter", key, [*own, *[*signature][1:]]))
-        return arguments
-
-    def _cannot_be_for_forward(self, key: str, value: Any, own: list[str], X: Any) -> bool:
-        """A `forward` with **kwargs would swallow a misspelt name, a constructor's, or data with an entry per row."""
-        is_misspelt = bool(difflib.get_close_matches(key.lower(), own, cutoff=0.7))
-        is_data = isinstance(value, Rule) or getattr(value, "shape", ())[:1] == (count_rows(X),)
-        return is_misspelt or is_data or key == "sample_weight" or key in self.get_params(deep=False)
+                self.class_weight_ = None if self.class_weight is None else self._weigh_classes(parts.train)
+                yield parts, arguments
 
     def _learn_shapes(self, X: Any, rows: Rows, classes: Any, arguments: dict[str, Any]) -> None:
         """Size the module's lazy layers, and find the label of each output."""
@@ -227,44 +221,36 @@ class Estimator(OnAnyDevice):
                 validate_data(self, table, skip_check_array=True)
             self.n_features_in_ = rows.shape[1]
 
-    def _begin_training(self, parts: TrainValid, arguments: dict[str, Any]) -> TrainValid:
-        """Set up what depends on the training rows, and return the rows to train and validate on."""
-        train = parts.train
-        self.class_weight_ = None if self.class_weight is None else self._weigh_classes(train)
-        if not hasattr(self, "lr_") and self.lr == "auto":
-            with seeded(0, resolve_device(self.device)):
-                self.lr_ = safe_rate(self._network(arguments=arguments), trial_batch(train))
-            for group in self.optimizer_.param_groups:
-                group["lr"] = self.lr_ if group.get("auto_lr") else group["lr"]
-        return parts
+    def _choose_rate(self, prior: PriorTraining, processes: Processes) -> None:
+        """Settle `lr="auto"`, once for each module."""
+        if hasattr(self, "lr_") or self.lr != "auto":
+            return
+        with seeded(0, device_of(self)):
+            self.lr_ = processes.agree(safe_rate(prior))
+        for group in self.optimizer_.param_groups:
+            if group.get("auto_lr"):
+                group["lr"] = self.lr_
 
     def _weigh_classes(self, train: Rows) -> Tensor:
-        criterion, labels = unwrapped(self.criterion_), labelled(train)
-        if (
-            not hasattr(criterion, "weight")
-            or getattr(self.criterion, "weight", None) is not None
-            or "weight" in self.get_params_for("criterion")
-        ):
+        criterion = unwrapped(self.criterion_)
+        is_set = getattr(self.criterion, "weight", None) is not None or "weight" in self.get_params_for("criterion")
+        if is_set or not hasattr(criterion, "weight"):
             raise ValueError("class_weight needs a criterion with a `weight` that is not already set.")
-        if isinstance(self.class_weight, Mapping):
-            encode(np.array([*self.class_weight]), self.classes_, "class_weight")
-        weights, seen = np.ones(len(self.classes_)), np.unique(labels)
-        weights[encode(seen, self.classes_)] = compute_class_weight(self.class_weight, classes=seen, y=labels)
-        weights /= weights[encode(labels, self.classes_)].mean()
-        network = self._network()
+        weights, network = weigh_classes(self.class_weight, labelled(train), self.classes_), self._network()
         criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
         return criterion.weight.cpu()
 
     def _train(self, parts: TrainValid, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
-        self.stopped_by_callback_ = False
+        self.interrupted_in_callback_ = False
         self.notify("on_train_begin", X=X, y=y)
-        try:
-            self.fit_loop(parts, **fit_params)
-        except KeyboardInterrupt:
-            # EarlyStopping ends a fit this way. Ctrl-C keeps the model too, but must also end a search.
-            if not self.stopped_by_callback_:
-                self.notify("on_train_end", X=X, y=y)
-                raise
+        with noting_ctrl_c() as ctrl_c:
+            try:
+                self.fit_loop(parts, **fit_params)
+            except KeyboardInterrupt:
+                # EarlyStopping ends a fit this way. Ctrl-C keeps the model too, but must also end a search.
+                if ctrl_c.is_set() or not self.interrupted_in_callback_:
+                    self.notify("on_train_end", X=X, y=y)
+                    raise
         self.notify("on_train_end", X=X, y=y)
         if not all(parameter.isfinite().all() for parameter in self.module_.parameters()):
             raise FloatingPointError("The last step left weights that are not finite. Lower lr.")
@@ -272,54 +258,16 @@ class Estimator(OnAnyDevice):
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
         try:
             super().notify(method_name, **cb_kwargs)
-        except KeyboardInterrupt as interrupt:
-            self.stopped_by_callback_ = _comes_from_a_raise(interrupt)
+        except KeyboardInterrupt:
+            self.interrupted_in_callback_ = True
             raise
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """After an error, go back to the model that there was, or to none."""
-        before = None
-        if self.initialized_:
-            before = dict(self.__dict__), len(self.history), self._states()
-        try:
-            yield
-        except Exception:
-            self._forget() if before is None else self._restore(*before)
-            raise
-        finally:
-            if self.initialized_:
-                self.module_.eval().zero_grad()
-
-    def _states(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name) for name in ("module_", "optimizer_")}
-        lazy = has_lazy_layers(self.module_)
-        return {} if lazy else {name: copy.deepcopy(part.state_dict()) for name, part in parts.items()}
-
-    def _restore(self, attributes: dict[str, Any], n_epochs: int, states: dict[str, Any]) -> None:
-        if not states:
-            return self._forget()
-        self.__dict__.clear()
-        self.__dict__.update(attributes)
-        del self.history[n_epochs:]
-        for name, state in states.items():
-            getattr(self, name).load_state_dict(state)
-        return None
-
-    def _forget(self) -> None:
-        for name in self.fitted_attributes:
-            with suppress(AttributeError):
-                delattr(self, name)
-        self.initialized_, self.virtual_params_ = False, {}
 
     # One step
 
     def traits_for(self, batch: Batch, arguments: dict[str, Any] | None = None) -> Traits:
         """An estimator that was loaded, not fitted, learns its module's traits from the first batch."""
         if not hasattr(self, "traits_"):
-            network = inspect_module(
-                self.module_, batch.take(torch.arange(len(batch))[:8]), arguments, StatedModality.by(self)
-            )
+            network = inspect_module(self.module_, batch.head(), arguments, StatedModality.by(self))
             is_worth_it = self.passed_kernel_trial_
             self.traits_ = (
                 with_fast_kernels(network, as_rows(batch), many_passes=True) if is_worth_it else network
@@ -327,12 +275,14 @@ class Estimator(OnAnyDevice):
         return self.traits_
 
     def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
-        traits = self.traits_ if batch is None else self.traits_for(batch, arguments)
-        context: dict[str, Any] = {
-            "read": self.get_rows,
-            "task": Classification(getattr(self, "classes_inferred_", None)),
-        }
-        return Network(self.module_, traits, arguments or {}, mixed_precision=self.mixed_precision, **context)
+        return Network(
+            self.module_,
+            self.traits_ if batch is None else self.traits_for(batch, arguments),
+            arguments or {},
+            autocast=torch.bfloat16 if self.mixed_precision and self.module_.training else None,
+            read=self.get_rows,
+            task=Classification(getattr(self, "classes_inferred_", None)),
+        )
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch."""
@@ -355,11 +305,6 @@ class Estimator(OnAnyDevice):
         self.check_is_fitted()
         return _softmax if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each label in `classes_`."""
-        with reusing_memory():
-            return super().predict_proba(X)
-
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
         outputs = self.predict_proba(X).argmax(1)
@@ -367,6 +312,7 @@ class Estimator(OnAnyDevice):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy. A Dataset's own labels serve when y is left out."""
+        X = as_dataset(X)
         return super().score(X, labelled(self.get_dataset(X)) if y is None else y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
@@ -380,14 +326,6 @@ def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:
     values = [parameter.data for group in groups for parameter in group["params"]]
     chosen = {"fused", "foreach", "differentiable", "capturable"} & set(options).union(*groups)
     return not chosen and all(v.is_floating_point() and v.is_contiguous() and (v.is_cpu or v.is_cuda) for v in values)
-
-
-def _comes_from_a_raise(error: BaseException) -> bool:
-    """Ctrl-C may fall into a callback too, and must not pass for its decision to stop."""
-    place: Any = error.__traceback__
-    while place.tb_next:
-        place = place.tb_next
-    return place.tb_frame.f_code.co_code[place.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
 def _whole_batch(batch: Any) -> Any:

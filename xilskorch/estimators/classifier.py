@@ -17,16 +17,19 @@ from torch import Tensor, nn
 from .. import storage
 from ..callbacks import OneCycle
 from ..data.batch import Batch
-from ..data.fingerprints import distinctive, fingerprints
-from ..data.rows import Rows
+from ..data.fingerprints import fingerprints
+from ..data.loaders import as_dataset
 from ..evaluation.explaining import explain
-from ..training.completing import with_feedback_for
-from ..training.learning_rate import RATES, does_task
+from ..training.learning_rate import RATES
 from ..training.losses import Losses
-from ..training.objective import Objective
-from ..training.pacing import Pace, Retreat, peak_for
+from ..training.prior import PriorTraining
+from ..training.processes import Processes
 from ..training.terms import is_auto, term_params, with_term_params
-from .base import Estimator, TrainValid
+from .base import Estimator
+from .fit_state import FitState
+from .history import record_terms, summarise_epoch
+from .rollback import forget
+from .skorch_rows import TrainValid
 
 
 class XILClassifier(Estimator):
@@ -98,14 +101,7 @@ class XILClassifier(Estimator):
     module_options_: Mapping[str, Any] = MappingProxyType({})
     left_out_: tuple[str, ...] = ()  # the parameters that the file of a loaded model could not hold
     trained_on_: np.ndarray | None = None  # the fingerprints of the training rows, which `save` leaves out
-    first_epoch_: list[np.ndarray] | None = None  # those of this fit so far, while it is in its first epoch
-    augment: Any = None
-    spread: str | bool = "auto"
-    # These last for one fit.
-    objective_: Objective | None = None  # it holds the training data
-    override_: Any = None  # fit's own `xil`
-    pace_: Pace | None = None
-    retreat_: Retreat | None = None
+    fit_state_: FitState | None = None
 
     def __init__(
         self,
@@ -149,7 +145,7 @@ class XILClassifier(Estimator):
         1, then X's shape with or without the channel axis. `xil` overrides the constructor's for this call.
         """
         if not self.warm_start:
-            self._forget()
+            forget(self)
         return self.partial_fit(X, y, None, masks, reward_masks, xil, _routing_method="fit", **fit_params)
 
     def partial_fit(
@@ -169,11 +165,13 @@ class XILClassifier(Estimator):
                 "Pass them to load to train as before.",
                 stacklevel=2,
             )
-        self.override_, self.first_epoch_ = xil, []
+        X, xil = as_dataset(X), self.xil if xil is None else xil
+        feedback = {"masks": masks, "reward_masks": reward_masks}
         try:
-            self._fit_rows(X, y, {"masks": masks, "reward_masks": reward_masks}, classes, **fit_params)
+            with self._fitting(X, y, feedback, classes, fit_params) as (parts, arguments):
+                self._train(self._begin_fit(parts, xil, arguments), X, y, fit_params)
         finally:
-            self.objective_ = self.override_ = self.first_epoch_ = self.pace_ = self.retreat_ = None
+            self.fit_state_ = None
         return self
 
     def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
@@ -205,94 +203,69 @@ class XILClassifier(Estimator):
         super().set_params(**params)
         if self.left_out_:
             self.left_out_ = tuple(name for name in self.left_out_ if name not in params)
-        if "xil" in params and self.objective_:  # a callback changes the terms in mid-fit
-            self.objective_.set_terms(self.xil)
-            self.xil_ = self.objective_.as_given()
+        if "xil" in params and self.fit_state_:  # a callback changes the terms in mid-fit
+            self.fit_state_.set_terms(self.xil)
+            self.xil_ = self.fit_state_.terms_as_given()
         return self
 
-    def _begin_training(self, parts: TrainValid, arguments: dict[str, Any]) -> TrainValid:
-        train, valid = super()._begin_training(parts, arguments)
-        # One draw whatever the terms, so that they never shift the stream that shuffles and drops out.
-        rng = np.random.default_rng(int(torch.randint(2**31, ())))
-        xil = self.xil if self.override_ is None else self.override_
-        train, self.spread_ = with_feedback_for(
-            xil, train, self.feedback_batch_size, self.spread, self.traits_.modality
-        )
-        self.objective_ = Objective(
-            xil,
-            self._network(arguments=arguments),
-            train,
-            feedback_batch_size=self.feedback_batch_size,
-            batch_size=self._batch_size(train, "iterator_train"),
-            rng=rng,
-            class_weight=self.class_weight_,
-            augment=self.augment,
-        )
-        for kind in self.objective_.lacking:
-            self._report_blank(kind, train)
-        self.xil_ = self.objective_.as_given()
-        return TrainValid(train, valid.with_outside_masked() if valid and is_auto(xil) else valid)
-
-    def _report_blank(self, kind: str, train: Rows) -> None:
-        """A later part of a stream may have no marks, so that is only a warning."""
-        if train.tokenizer is None:
-            cause = f"The {kind} are zero in all {len(train)} training rows"
-        else:
-            cause = f"In all {len(train)} training texts, the {kind} are zero or lie past where the text is truncated"
-        message = f"{cause}, so they would teach nothing. Mark what the model reads, or pass xil=[] for plain training."
-        if not self.history:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=2)
+    def _begin_fit(self, parts: TrainValid, xil: Any, arguments: dict[str, Any]) -> TrainValid:
+        """Choose the rate and set up the terms. It returns the rows with the masks that the terms read."""
+        train, valid = parts
+        network = self._network(arguments=arguments)
+        prior = PriorTraining(network, train)
+        self._choose_rate(prior, Processes(network.parallel))
+        self.fit_state_ = fit = FitState(self, xil, train, prior, self._batch_size(train, "iterator_train"))
+        fit.report_blank_masks(is_first_fit=not self.history)
+        self.xil_, self.spread_ = fit.terms_as_given(), fit.spread
+        return TrainValid(fit.rows, valid.with_outside_masked() if valid and is_auto(xil) else valid)
 
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
-        is_pretrained = self.lr == "auto" and getattr(self, "lr_", RATES[0]) < RATES[0]
+        has_lowered_rate = self.lr == "auto" and getattr(self, "lr_", RATES[0]) < RATES[0]
         n_epochs = self.max_epochs if epochs is None else epochs
-        if self.objective_ and is_pretrained and n_epochs:
-            self._protect_learning(self.objective_, n_epochs)
+        if self.fit_state_ and has_lowered_rate and n_epochs:
+            batches = self.get_iterator(self.fit_state_.rows, training=True)
+            has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)
+            n_steps = n_epochs * len(batches) if isinstance(batches, Sized) and not has_scheduler else None
+            self.fit_state_.protect_learning(n_steps, last_epoch=len(self.history) + n_epochs)
         return super().fit_loop(X, y, epochs, **fit_params)
-
-    def _protect_learning(self, objective: Objective, n_epochs: int) -> None:
-        network, rows = objective.network, objective.refiller.rows
-        is_revision, batches = does_task(network, rows), self.get_iterator(rows, training=True)
-        has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)
-        if isinstance(batches, Sized) and not has_scheduler:
-            self.pace_ = Pace(n_epochs * len(batches), peak_for(network.eager, bool(objective.annotated), is_revision))
-        if is_revision and "masks" in objective.annotated and objective.refiller.marks_backgrounds:
-            self.retreat_ = Retreat(network, rows, last_epoch=len(self.history) + n_epochs)
 
     def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
         super().run_single_epoch(iterator, training, *args, **kwargs)
-        if training and self.retreat_ and len(self.history) == self.retreat_.last_epoch:
-            self.retreat_.settle()  # before validation, so that the last scores are those of the final module
+        fit = self.fit_state_
+        if training and fit:  # before validation, so that the last scores are those of the final module
+            fit.processes.share_buffers(fit.network.eager)
+            if fit.retreat and len(self.history) == fit.retreat.last_epoch:
+                fit.retreat.settle()
 
     def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        with self.pace_.step(self.optimizer_) if self.pace_ and self.lr == "auto" else nullcontext():
+        fit, x = self.fit_state_, batch[0]
+        if fit and fit.first_epoch is not None and isinstance(x, Batch):
+            fit.first_epoch.append(fingerprints(x))
+        with fit.pace.step(self.optimizer_) if fit and fit.pace and self.lr == "auto" else nullcontext():
             return super().train_step(batch, **fit_params)
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         """The logits `(N, K)` of a batch. In a fit, the same pass serves the terms."""
-        if not (self.objective_ and isinstance(x, Batch) and x.target is not None):
+        fit = self.fit_state_
+        if not (fit and isinstance(x, Batch) and x.target is not None):
             return super().infer(x, **fit_params)
-        logits, x.probe = self.objective_.forward(self._network(x, fit_params), x)
-        return logits
+        step = fit.loss.run(self._network(x, fit_params), x, fit.sampler, is_training=torch.is_grad_enabled())
+        fit.step = x, step
+        return step.logits
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
-        """L_pred + Σ λ_i L_i."""
-        loss = super().get_loss(y_pred, y_true, X=X, training=training)
-        if self.objective_ is None or not isinstance(X, Batch):
-            return loss
-        probe, X.probe = X.probe, None
-        losses = self.objective_.losses(loss, probe)
-        if X.unread is None:
-            self._record(losses.read().terms, "" if training else "valid_")
+        """L_pred + Σ λ_i L_i, for the batch X that `infer` has just run."""
+        prediction = super().get_loss(y_pred, y_true, X=X, training=training)
+        fit = self.fit_state_
+        if fit is None or fit.step is None or fit.step[0] is not X:
+            return prediction
+        step, fit.step = fit.step[1], None
+        losses = fit.loss.add_terms(prediction, step, fit.processes)
+        if fit.unread is None:
+            record_terms(self.history, losses.read().terms, training)
         else:
-            X.unread.append(losses)
+            fit.unread.append(losses)
         return losses.total if training else losses.total.detach()
-
-    def _record(self, terms: dict[str, float], prefix: str = "") -> None:
-        for name, value in terms.items():
-            # An optimizer such as LBFGS calls again, but train_loss is that of the first call.
-            self.history[-1]["batches"][-1].setdefault(prefix + name, value)
 
     def evaluation_step(self, batch: Any, training: bool = False) -> Tensor:
         x, y = batch  # a scoring callback may predict on rows that have targets, which needs no probe
@@ -300,49 +273,42 @@ class XILClassifier(Estimator):
 
     def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
         """The step waits for the device once, after the backward pass and before the weights change."""
-        x, y = batch
-        if not (self.objective_ and isinstance(x, Batch)):
+        (x, y), fit = batch, self.fit_state_
+        if not (fit and isinstance(x, Batch)):
             return super().train_step_single(batch, **fit_params)
         self._set_training(True)
-        if self.first_epoch_ is not None:
-            self.first_epoch_.append(fingerprints(x))
-        x = replace(x, unread=(unread := list[Losses]()))
+        fit.unread = unread = list[Losses]()
         logits = self.infer(x, **fit_params)
         loss = self.get_loss(logits, y, X=x, training=True).reshape(())
+        fit.unread = None
+
         norms = []
-        if not self.objective_.terms:
-            loss.backward()
-        else:
+        if fit.methods:
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)
             norms = [nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None]).to(loss)]
+        else:
+            loss.backward()
         terms, fetched = (unread[0] if unread else Losses(loss)).read(loss, *norms)
         if not fetched[1:].isfinite().all():
-            names = " + ".join(self.objective_.terms)
+            names = " + ".join(fit.methods)
             raise FloatingPointError(f"Training stopped because the gradient of {names} is not finite. Lower λ.")
-        self._record(terms)
+        record_terms(self.history, terms, training=True)
         return {"loss": fetched[0], "y_pred": logits.detach()}
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Give each term its column: the mean over the steps that had feedback."""
-        if self.objective_ is None:
+        fit = self.fit_state_
+        if fit is None:
             return
-        if self.first_epoch_:
-            is_table = self.traits_.modality.kind == "table"
-            seen = distinctive(np.concatenate(self.first_epoch_), is_table)
+        seen = fit.end_first_epoch()
+        if seen is not None:
             self.trained_on_ = seen if self.trained_on_ is None else np.union1d(self.trained_on_, seen)
-        self.first_epoch_ = None
-        self.xil_ = self.objective_.as_given()
-        for name in self.objective_.terms:
-            for column, size in ((name, "train_batch_size"), (f"valid_{name}", "valid_batch_size")):
-                steps = [(step[column], step[size]) for step in self.history[-1]["batches"] if column in step]
-                if steps or column == name:
-                    values, sizes = zip(*steps or [(0.0, 1)], strict=True)
-                    self.history.record(column, float(np.average(values, weights=sizes)))
+        self.xil_ = fit.terms_as_given()
+        summarise_epoch(self.history, fit.methods, fit.processes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"objective_": None, "retreat_": None}  # a checkpoint must not hold the data
+        return super().__getstate__() | {"fit_state_": None}  # a checkpoint must not hold the data
 
 
 def _pop_term_params(params: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import or_
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from .._utils.memory import reusing_memory
-from .._utils.modules import evaluating
+from .._utils.modules import evaluating, unwrapped
 from .._utils.pausing import pause
 from .._utils.randomness import seeded
 from ..data.batch import Batch
@@ -25,7 +25,8 @@ from ..data.fingerprints import fingerprints
 from ..data.labels import encode, resolve_classes
 from ..data.masks import to_array
 from ..data.modality import StatedModality
-from ..data.rows import Rows, as_rows, chunks, labelled
+from ..data.reading import as_rows
+from ..data.rows import Rows, chunks, labelled
 from ..data.task import Classification
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer
@@ -172,7 +173,10 @@ def examining(
     module = net if isinstance(net, nn.Module) else net.module_
     device = next(module.parameters(), torch.empty(0)).device
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
-        read, classes = getattr(net, "get_rows", as_rows), getattr(net, "classes_", None)
+        read, classes = (
+            getattr(net, "get_rows", partial(as_rows, module=unwrapped(module))),
+            getattr(net, "classes_", None),
+        )
         rows = read(X, y, masks, reward_masks).with_outside_masked()
         network = inspect_module(module, rows.head(), stated=StatedModality.by(net))
         network = replace(network, read=read, task=Classification(classes))

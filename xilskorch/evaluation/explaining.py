@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..data.masks import to_array
 from ..data.rows import Rows
@@ -72,4 +73,6 @@ def suited(context: EvaluationContext, explainers: Sequence[Any]) -> list[Explai
 def _joined(parts: Sequence[Tensor], rows: Rows) -> Any:
     if parts[0].ndim > 1 and isinstance(rows.source, Texts):
         return rows.source.by_word([row for part in parts for row in to_array(part)], rows.index)
+    if len({part.shape[1:] for part in parts}) > 1:  # rows that were padded per batch get more padding
+        parts = [pad_sequence([row for part in parts for row in part], batch_first=True)]
     return np.concatenate([to_array(part) for part in parts])

@@ -11,11 +11,13 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
 from ..data.masks import KINDS, is_dict, is_text, to_array
 from ..data.modality import modality_of
 from ..data.padding import Padding
-from ..data.rows import Rows, as_rows
+from ..data.reading import as_rows
+from ..data.rows import Rows
 from ..data.task import Classification
 from ..data.text_masks import pieces_of
 from ..data.with_masks import WithMasks
@@ -28,7 +30,7 @@ _SMALLEST = 1e-300  # a probability of zero has no logit
 def as_network(model: Any, X: Any, y: Any, masks: Any, reward_masks: Any) -> tuple[Network, Rows]:
     """Masks describe X as the model takes it, also if the model is a Pipeline."""
     given = X if isinstance(X, WithMasks) else WithMasks(X)
-    if is_dict(given.X) or isinstance(given.X, torch.utils.data.Dataset):
+    if is_dict(given.X) or isinstance(given.X, Dataset):
         raise TypeError(f"For a {type(model).__name__}, X must be an array, a DataFrame or a list of texts.")
     pieces = _Pieces() if is_text(given.X) else None
     numbers, decode = (given.X, pieces.decoder_like(given.X)) if pieces else _encoded(given.X)

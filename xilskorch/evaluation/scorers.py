@@ -1,13 +1,12 @@
 """The measures as scikit-learn scorers, which get their masks by routing or from `WithMasks`."""
 
 import inspect
-import traceback
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._utils.introspection import is_scoring_a_fold
 from ..data.masks import KINDS
 from ..explainers import with_map
 from .context import MissingMasksError
@@ -51,7 +50,7 @@ class Scorer:
             return self.sign * self.measure(estimator, X, **options)
         except Exception as error:
             problem = ValueError(_HOW_TO_PASS_MASKS) if isinstance(error, MissingMasksError) else error
-            if _called_by_search():
+            if is_scoring_a_fold():
                 return _NoScore(problem)
             raise problem from None
 
@@ -81,8 +80,3 @@ class _NoScore:
 
     def __repr__(self) -> str:
         return f"this error:\n\n{self.error}\n\n"
-
-
-def _called_by_search() -> bool:
-    callers = (frame for frame, _ in islice(traceback.walk_stack(inspect.currentframe()), 5))
-    return any(frame.f_globals.get("__name__") == "sklearn.model_selection._validation" for frame in callers)

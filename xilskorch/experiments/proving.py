@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.rows import as_rows
+from ..data.reading import as_rows
 from ..data.split import Split
 from ..data.text_masks import Spans, Words
 from ..evaluation.context import examining

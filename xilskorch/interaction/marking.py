@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.masks import KINDS
-from ..data.rows import as_rows
+from ..data.reading import as_rows
 from ..data.text_masks import Words
 from ..data.with_masks import WithMasks, count_rows
 from .feedback_file import ALL, Entry, FeedbackFile, Marks

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .._utils.modules import trainable_parameters
 from ..explainers import GradCAM, InputGradient
 from ..probe import Needs, Probe, row_mean
 from .base import Method, sum_of_squares
@@ -64,7 +65,7 @@ class RBR(Method):
         return Needs(weight_gradients=True)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        parameters = [p for p in probe.network.eager.parameters() if p.requires_grad]
+        parameters = trainable_parameters(probe.network.eager)
         slopes = torch.autograd.grad(probe.loss.sum(), parameters, create_graph=True, allow_unused=True)
         total = torch.stack([slope.sum() for slope in slopes if slope is not None]).sum()
         return sum_of_squares(masks * probe.gradient(total) * InputGradient()(probe))

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from .._utils.modules import evaluating
 from .._utils.randomness import seeded
-from ..data.batch import Batch
-from ..data.rows import Rows
+from ..data.batch import Batch, RowSource
 from .kernels.channels_last import FEWEST_ROWS, Kernels
 from .network import Network
 
@@ -18,7 +17,7 @@ _WORTH_A_TRIAL = 32  # rows
 _TOLERANCES = 1e-4, 1e-2  # for the logits, and for the gradient, which jumps where rounding decides a maximum
 
 
-def with_fast_kernels(network: Network, rows: Rows, training: bool = False, many_passes: bool = False) -> Network:
+def with_fast_kernels(network: Network, rows: RowSource, training: bool = False, many_passes: bool = False) -> Network:
     """The network on `Kernels`, if that changes neither its logits nor its gradient beyond rounding."""
     is_worth_it = many_passes or len(rows) >= _WORTH_A_TRIAL
     if network.traits.fast or len(network.traits.convolved_shape) != 3 or not is_worth_it:

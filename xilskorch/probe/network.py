@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from .._utils.devices import to_device
-from .._utils.modules import unwrapped
-from ..data.batch import Batch
+from .._utils.modules import parallel_wrapper, unwrapped
+from ..data.batch import Batch, RowSource
 from ..data.masks import KINDS, as_weights
-from ..data.rows import Rows, as_rows
+from ..data.reading import as_rows
+from ..data.rows import Rows
 from ..data.task import Classification
 from ..refills.grids import GridRefiller
 from ..refills.refiller import Refiller
@@ -32,13 +34,17 @@ class Network:
     traits: Traits
     arguments: dict[str, Any] = field(default_factory=dict)  # further keywords for `forward`
     blind: bool = False  # whether probes hold the masked features at zero, which gives wr's floor
-    mixed_precision: bool = False  # whether passes in training mode run under bfloat16 autocast
+    autocast: torch.dtype | None = None  # the precision of the module's passes, if it is not the weights'
+    parallel: DistributedDataParallel | None = None  # the wrapper that shares its gradients with other processes
     read: Callable[[Any], Rows] = as_rows  # for further data that is like X
     task: Classification = field(default_factory=Classification)
 
     def __post_init__(self) -> None:
         # A compiled graph has no second derivative, and hides its layers from hooks.
         self.eager = unwrapped(self.module)
+        wrapper = parallel_wrapper(self.module)
+        if wrapper is not None:
+            self.module, self.parallel = wrapper.module, wrapper
         like = next((p for p in self.module.parameters() if p.is_floating_point()), torch.empty(0))
         self.device, self.dtype = like.device, like.dtype
 
@@ -60,7 +66,7 @@ class Network:
     def _moved(self, values: Tensor) -> Tensor:
         return to_device(values, self.device, self.dtype if values.is_floating_point() else None)
 
-    def refiller(self, rows: Rows, rng: np.random.Generator) -> Refiller:
+    def refiller(self, rows: RowSource, rng: np.random.Generator) -> Refiller:
         """What gives other contents to the marked part of these rows."""
         modality, padding = self.traits.modality, self.traits.padding
         if modality.is_grid:
@@ -70,21 +76,35 @@ class Network:
         return TableRefiller(rows, self.prepare, rng)
 
     def __call__(
-        self, batch: Batch, *, eager: bool = True, watchers: Iterable[AbstractContextManager[Any]] | None = None
+        self,
+        batch: Batch,
+        *,
+        eager: bool = True,
+        main: bool = False,
+        watchers: Iterable[AbstractContextManager[Any]] | None = None,
     ) -> Tensor:
-        """The logits of a prepared batch. A probe gives `watchers`, which see the module's own operations."""
-        module = self.eager if eager or self.traits.gives_probabilities else self.module
+        """The logits of a prepared batch.
+
+        Without `eager`, a compiled module runs compiled. Each training step has one `main` pass, which tells `parallel`
+        that a backward pass will follow. A probe gives `watchers`, which see the module's own operations.
+        """
+        eager = eager or self.traits.gives_probabilities or self.module is self.eager
+        module = self.eager if eager else self.module
         with ExitStack() as stack:
-            if mixed := self.mixed_precision and self.eager.training:
-                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16))
-            if self.traits.fast and module is self.eager and Kernels.suit(module, batch.x):
+            if main and self.parallel is not None:
+                module = self.parallel
+                if eager and self.parallel.module is not self.eager:
+                    stack.enter_context(torch.compiler.set_stance("force_eager"))
+            if self.autocast is not None:
+                stack.enter_context(torch.autocast(self.device.type, self.autocast))
+            if self.traits.fast and eager and Kernels.suit(self.eager, batch.x):
                 stack.enter_context(Kernels(for_probe=watchers is not None))
             for watcher in watchers or ():
                 stack.enter_context(watcher)
             with Squashing() if self.traits.gives_probabilities else nullcontext() as squashing:
                 scores = self.raw_scores(module, batch)
             logits = two_sided(squashing.undo(scores) if squashing else scores)
-            return logits.to(self.dtype) if mixed else logits
+            return logits if self.autocast is None else logits.to(self.dtype)
 
     def raw_scores(self, module: nn.Module, batch: Batch) -> Tensor:
         """The module's output as `(N, outputs)`, be that logits or probabilities."""

@@ -1,32 +1,26 @@
 """One forward pass, with everything that explainers and methods read from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor
 
 from ..data.batch import Batch
 from ..refills.refiller import Refill, Refiller, sized_like
-from .blocks import Blocks
-from .decomposition import Decomposition
-from .kernels.third_order import ThirdOrder
 from .layout import Layout
 from .needs import Needs
 from .network import Network
 from .outputs import log_probability
+from .passes import Watchers, run_from, twice_differentiable
+from .recording import Recording
 from .replay import Conditions
-from .tape import Rules, Tape
-from .taps import after_last_convolution, after_layer
-from .unfusing import Unfusing
+from .tape import Rules
 
 T = TypeVar("T")
-Watchers = Iterable[AbstractContextManager[Any]]
 
 
 class Probe:
@@ -54,32 +48,31 @@ class Probe:
         conditions: Conditions | None = None,
         inputs: Tensor | None = None,
         watchers: Watchers = (),
+        main: bool = False,
     ) -> None:
         self.network, self.batch, self.needs = network, batch, needs or Needs()
         self.create_graph, self._refiller = create_graph, refiller
         self.conditions = conditions or Conditions(network)
-        self._inputs: Tensor | None = None
-        self._layers: dict[str | None, Tensor] = {}
         self._cache: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-        self.blocks, self.tape, parts = Blocks(len(batch)), Tape(), Decomposition()
+        self._recording = recording = Recording(network, batch, self.needs)
+        self.blocks, self.tape = recording.blocks, recording.tape
+
+        def enter(own: Tensor) -> Tensor:
+            return recording.enter(own if inputs is None else inputs)
+
         step = conditions.replaying() if conditions else self.conditions.recording()
-        with torch.enable_grad(), _twice_differentiable(network.eager):
-            self.logits = self._run(
-                batch,
-                lambda own: self._enter(own if inputs is None else inputs, parts),
-                [*self._watchers(parts, step), *watchers],
-            )
-        self._masked_part = parts[self.logits] if self.needs.decomposition and self.logits in parts else None
+        with torch.enable_grad(), twice_differentiable(network.eager):
+            self.logits = run_from(network, batch, enter, [*recording.watchers(step), *watchers], main=main)
 
     @property
     def inputs(self) -> Tensor:
         """What gradients are taken in: the rows of X, or the embeddings of their tokens."""
-        if self._inputs is None:
+        if self._recording.inputs is None:
             raise ValueError(
                 "X holds integer ids, but no single nn.Embedding of the module looks up all of X, so there is "
                 "no input to explain. Pass X as floats if it holds values, or use ce, which needs no gradient."
             )
-        return self._inputs
+        return self._recording.inputs
 
     @property
     def present(self) -> Tensor | None:
@@ -104,7 +97,8 @@ class Probe:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(tuple((self.batch.x if self._inputs is None else self._inputs).shape[1:]), self.network.traits)
+        inputs = self.batch.x if self._recording.inputs is None else self._recording.inputs
+        return Layout(tuple(inputs.shape[1:]), self.network.traits)
 
     @cached_property
     def predicted(self) -> Tensor:
@@ -113,9 +107,7 @@ class Probe:
     @property
     def target(self) -> Tensor:
         """The output that belongs to each row's label."""
-        if self.batch.target is None:
-            raise ValueError("These rows have no labels. Use probe.predicted outside training.")
-        return self.batch.target
+        return self.batch.known_target
 
     @cached_property
     def loss(self) -> Tensor:
@@ -129,12 +121,13 @@ class Probe:
     @property
     def masked_part(self) -> Tensor:
         """β, the masked features' share of the logits by contextual decomposition."""
-        if self._masked_part is None:
+        masked_part = self._recording.masked_part(self.logits)
+        if masked_part is None:
             raise ValueError(
                 "The logits were not decomposed. That takes Needs(decomposition=True), and a module that is "
                 "plain Python: TorchScript hides its operations."
             )
-        return self._masked_part
+        return masked_part
 
     def weighted_loss(self, logits: Tensor) -> Tensor:
         """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
@@ -171,13 +164,7 @@ class Probe:
 
         It may lie in channels-last memory, so reshape it with `flatten` or `reshape`, not with `view`.
         """
-        if name not in self.needs.layers:
-            raise ValueError(f"The layer {name!r} was not kept. Declare it: needs = Needs(layers=({name!r},)).")
-        if name is None and self.network.traits.has_stream:
-            self._layers[None] = self.blocks.found[-1].input  # type: ignore[assignment]
-        if name not in self._layers:
-            raise ValueError(f"The layer {name!r} does not run in the module's forward. Choose one that does.")
-        return self._layers[name]
+        return self._recording.layer(name)
 
     def gradient(self, score: Tensor, of: Tensor | None = None, *, create_graph: bool | None = None) -> Tensor:
         """The gradient of one score per row in `inputs`, or in a layer's output."""
@@ -187,8 +174,9 @@ class Probe:
         """The gradients in several tensors, from one backward pass."""
         graph = self.create_graph if create_graph is None else create_graph
         keys = [("gradient", id(score), id(tensor), graph) for tensor in of]
-        if missing := {key: tensor for key, tensor in zip(keys, of, strict=True) if key not in self._cache}:
-            found = self._pull(score, torch.ones_like(score), [*missing.values()], graph)
+        missing = {key: tensor for key, tensor in zip(keys, of, strict=True) if key not in self._cache}
+        if missing:
+            found = self._recording.backward(score, torch.ones_like(score), [*missing.values()], graph)
             for (key, tensor), gradient in zip(missing.items(), found, strict=True):
                 self._cache[key] = gradient if graph else self.held(gradient), score, tensor
         return [self._cache[key][0] for key in keys]
@@ -198,7 +186,9 @@ class Probe:
     ) -> list[Tensor]:
         """A backward pass by other rules: what becomes of `seed` on its way from the logits to the input."""
         with self.tape.following(rules):
-            return self._pull(self.logits if start is None else start, seed, to or [self.inputs], self.create_graph)
+            return self._recording.backward(
+                self.logits if start is None else start, seed, to or [self.inputs], self.create_graph
+            )
 
     def at(
         self, inputs: Tensor, rows: Tensor | None = None, needs: Needs | None = None, watchers: Watchers = ()
@@ -213,8 +203,9 @@ class Probe:
 
     def logits_at(self, inputs: Tensor, rows: Tensor | None = None, watchers: Watchers | None = None) -> Tensor:
         """Like `at`, for the logits alone."""
+        batch = self.batch if rows is None else self.batch.take(rows)
         with self._replaying():
-            return self._run(self.batch if rows is None else self.batch.take(rows), lambda _: inputs, watchers)
+            return run_from(self.network, batch, lambda _: inputs, watchers)
 
     def refilled(self, how: Refill = "swap") -> Tensor:
         """The logits after the masked part of each row is refilled. Terms share one draw per step."""
@@ -232,86 +223,8 @@ class Probe:
             self._cache[key] = compute(), *alive
         return self._cache[key][0]
 
-    def _pull(self, output: Tensor, seed: Tensor, to: Sequence[Tensor], graph: bool) -> list[Tensor]:
-        found: Sequence[Tensor | None] = [None] * len(to)
-        if all(tensor.requires_grad for tensor in (output, *to)):
-            found = torch.autograd.grad(output, to, seed, True, graph, allow_unused=True)
-        results = []
-        for tensor, gradient in zip(to, found, strict=True):
-            if gradient is None:
-                where = next((f"layer {name!r}" for name, kept in self._layers.items() if kept is tensor), "input")
-                raise ValueError(
-                    f"No gradient reaches the {where} from the module's output. Look for detach() or no_grad() "
-                    "in its forward, or choose another layer or method."
-                )
-            results.append(gradient.contiguous() if tensor is self._inputs else gradient)
-        return results
-
     @contextmanager
     def _replaying(self) -> Iterator[None]:
         module = self.network.eager  # another kernel would draw other dropout
-        with _twice_differentiable(module) if module.training else nullcontext(), self.conditions.replaying():
+        with twice_differentiable(module) if module.training else nullcontext(), self.conditions.replaying():
             yield
-
-    def _run(self, batch: Batch, swap: Callable[[Tensor], Tensor], watchers: Watchers | None = None) -> Tensor:
-        """The logits, with the differentiable input passed through `swap`."""
-        traits = self.network.traits
-
-        def enter(own: Tensor) -> Tensor:
-            inputs = swap(own)
-            if self.network.blind and batch.masks is not None:
-                return inputs * (1 - self.layout.weights(batch.masks))
-            return inputs
-
-        if traits.embedding is None:
-            return self.network(batch if traits.takes_ids else replace(batch, x=enter(batch.x)), watchers=watchers)
-        table = self.network.eager.get_submodule(traits.embedding)
-        with table.register_forward_hook(lambda _, args, output: enter(output).clone()):
-            return self.network(batch, watchers=watchers)
-
-    def _enter(self, inputs: Tensor, parts: Decomposition) -> Tensor:
-        self._inputs = inputs if inputs.requires_grad else inputs.detach().requires_grad_()
-        if self.needs.decomposition and self.batch.masks is not None:
-            parts.track(self._inputs, self._inputs * self.layout.weights(self.batch.masks))
-        self.tape.start(self._inputs)
-        return self._inputs
-
-    def _watchers(self, parts: Decomposition, step: AbstractContextManager[Any]) -> Watchers:
-        """In the order in which they are entered: each sees the operations that the later ones make."""
-        needs, traits = self.needs, self.network.traits
-        attends = traits.transformer is not None and (needs.attention or bool(needs.layers))
-        wanted = [
-            (ThirdOrder(), needs.weight_gradients),
-            (parts, needs.decomposition),
-            (self.tape, needs.operations),
-            (step, True),
-            (self.blocks, attends),
-            (Unfusing(), attends or needs.decomposition or needs.operations),
-        ]
-        yield from (watcher for watcher, is_needed in wanted if is_needed)
-        for layer in needs.layers:
-            if layer is not None:
-                yield after_layer(self.network, layer, partial(self._keep, layer))
-            elif not traits.has_stream:
-                yield after_last_convolution(self.network, partial(self._keep, None))
-
-    def _keep(self, layer: str | None, output: Tensor) -> Tensor:
-        self._layers[layer] = output
-        return output.clone()  # for an in-place activation to overwrite
-
-
-@contextmanager
-def _twice_differentiable(module: nn.Module) -> Iterator[None]:
-    """Keep off the fused kernels for attention and recurrence, which have no second derivative.
-
-    Gradient checkpointing is off too, because it would run the module again outside of this block.
-    """
-    with ExitStack() as stack:
-        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        for layer in module.modules():
-            if isinstance(layer, nn.RNNBase):
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            if vars(layer).get("gradient_checkpointing") is True:
-                vars(layer)["gradient_checkpointing"] = False
-                stack.callback(vars(layer).update, gradient_checkpointing=True)
-        yield

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.batch import Batch
+from ..data.batch import Batch, RowSource
 from ..data.modality import Modality
-from ..data.rows import Rows
 from .refiller import Refiller, blend, masks_of, sized_like
 
 BACKGROUND_SHARE = 0.25  # masks that cover more than this share are backgrounds, not patches
@@ -18,7 +17,7 @@ BACKGROUND_SHARE = 0.25  # masks that cover more than this share are backgrounds
 
 class GridRefiller(Refiller):
     def __init__(
-        self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator, modality: Modality
+        self, rows: RowSource, prepare: Callable[[Batch], Batch], rng: np.random.Generator, modality: Modality
     ) -> None:
         super().__init__(rows, prepare, rng)
         self.modality = modality

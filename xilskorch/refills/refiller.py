@@ -10,9 +10,9 @@ from torch import Tensor
 
 from .._utils.devices import to_device
 from .._utils.names import look_up
-from ..data.batch import Batch
+from ..data.batch import Batch, RowSource
 from ..data.masks import has_marks
-from ..data.rows import Rows, chunks
+from ..data.rows import chunks
 
 Refill = str | Callable[[Tensor, Tensor], Tensor]
 
@@ -25,7 +25,7 @@ class Refiller:
 
     can_lend = True
 
-    def __init__(self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator) -> None:
+    def __init__(self, rows: RowSource, prepare: Callable[[Batch], Batch], rng: np.random.Generator) -> None:
         self.rows, self.prepare, self.rng = rows, prepare, rng
         self.everyone = np.arange(len(rows))
         self.augment: Callable[[Batch], Batch] = lambda batch: batch  # what a fit does to the rows that are refilled
@@ -68,9 +68,13 @@ class Refiller:
         x = blend(batch.x, sized_like(lender.x, batch.x), lent)
         return replace(batch, x=x, masks=own + lent, weights=self._weights_after_lending(batch, lent))
 
-    @property
+    @cached_property
     def annotated_share(self) -> float:
-        return len(self.annotated) / len(self.everyone)
+        return self.share_of(self.annotated)
+
+    def share_of(self, positions: np.ndarray) -> float:
+        """The share of all rows that these are. Rows that only lend their marks do not count."""
+        return int((positions < len(self.everyone)).sum()) / len(self.everyone)
 
     @property
     def marks_backgrounds(self) -> bool:

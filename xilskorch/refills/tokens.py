@@ -12,10 +12,9 @@ from torch import Tensor
 
 from .._utils.devices import to_device
 from .._utils.names import canonical
-from ..data.batch import Batch
+from ..data.batch import Batch, RowSource
 from ..data.masks import KINDS
 from ..data.padding import Padding
-from ..data.rows import Rows
 from .refiller import Refill, Refiller, masks_of
 
 _EXCHANGED = {"swap": 0.5, "neutral": 0.0}  # the share of rows whose marked tokens are not simply left out
@@ -25,7 +24,7 @@ class TokenRefiller(Refiller):
     """A batch keeps its width, so these suit a module that takes one length only."""
 
     def __init__(
-        self, rows: Rows, prepare: Callable[[Batch], Batch], rng: np.random.Generator, padding: Padding
+        self, rows: RowSource, prepare: Callable[[Batch], Batch], rng: np.random.Generator, padding: Padding
     ) -> None:
         super().__init__(rows, prepare, rng)
         self.padding = padding

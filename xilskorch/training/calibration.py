@@ -1,14 +1,14 @@
 """λ = "auto" for terms whose size depends on the input's scale, the mask and the state of training."""
 
+import math
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._utils.devices import to_device
-from ..data.rows import Rows
-from .learning_rate import guessing_loss
+from .processes import Processes
+from .step import Step
 
 PULL = 0.5
 _MEMORY = 0.7
@@ -27,7 +27,7 @@ class Calibration:
     shortcut is being learned, so there λ does not give way until the share is `_MOST_PULL`.
     """
 
-    def __init__(self, trained: bool) -> None:
+    def __init__(self, trained: bool = False) -> None:
         self.trained = trained
         self.lam = self.peak = torch.zeros((), dtype=torch.float64)  # as tensors, they need no wait for a GPU
         self.steps = 0
@@ -45,7 +45,7 @@ class Calibration:
 
     def step(self, value: Tensor) -> None:
         self.steps += 1
-        size = value.detach().abs().double()
+        size = value.detach().abs().double().nan_to_num(0, posinf=0)  # loss scaling skips a step that overflows
         self.peak = size.maximum(self.peak.to(size))
         if self.budget is not None:
             # λ stops growing once the term has all but vanished.
@@ -53,6 +53,14 @@ class Calibration:
             lam, before = size.new_full((), self.budget) / (size + vanished + 1e-20), self.lam.to(size)
             lam = before.clamp(lam, lam * _MOST_PULL / PULL) if self.trained else lam
             self.lam = lam.where(size > 0, before)
+
+    def state(self) -> Tensor:
+        budget = math.nan if self.budget is None else self.budget
+        return torch.tensor([float(self.lam), float(self.peak), self.steps, budget], dtype=torch.float64)
+
+    def restore(self, state: Tensor) -> None:
+        self.lam, self.peak, steps, budget = state.clone()
+        self.steps, self.budget = int(steps), None if budget.isnan() else float(budget)
 
 
 class Restraint:
@@ -62,21 +70,42 @@ class Restraint:
     module's skill, which is 1 − its recent cross-entropy over that of a constant guess.
     """
 
-    def __init__(self, rows: Rows, class_weight: Tensor | None) -> None:
-        self.class_weight, self.guessing = class_weight, max(guessing_loss(rows, class_weight), 1e-6)
-        self.recent: Tensor | None = None  # the cross-entropy, as a share of `guessing`
+    def __init__(self) -> None:
+        self.counts = torch.zeros(0, dtype=torch.float64)  # how often each class has occurred, times its weight
+        self.is_counting = True  # False if `counts` are those of all training rows
+        self.recent: Tensor | None = None  # the cross-entropy, as a share of a constant guess's
 
-    def observe(self, logits: Tensor, target: Tensor) -> None:
-        weight = None if self.class_weight is None else to_device(self.class_weight, logits.device).float()
-        loss = F.cross_entropy(logits.detach().float(), target, weight).nan_to_num(self.guessing)
-        share = (loss / self.guessing).clamp_max(2)
-        self.recent = share if self.recent is None else share.lerp(self.recent, _SKILL_MEMORY)
+    def observe(self, step: Step, processes: Processes) -> None:
+        task, logits, target = step.network.task, step.logits.detach().float(), step.batch.known_target
+        class_weight = step.sampler.class_weight
+        weights = (
+            logits.new_ones(len(logits)) if class_weight is None else to_device(class_weight, logits.device)[target]
+        )
+        counts = logits.new_zeros(logits.shape[1]).scatter_add(0, target, weights.float())
+        total_loss = (task.loss(logits, target) * weights).sum().float()
+        total_loss, counts = processes.sum(torch.cat([total_loss[None], counts])).split([1, len(counts)])
+
+        self.counts = to_device(self.counts, logits.device)
+        if self.is_counting:
+            self.counts = self.counts + counts if len(self.counts) else counts.double()
+        guessing = task.guessing_loss(self.counts).clamp_min(1e-6).float()
+        share = (total_loss[0] / counts.sum() / guessing).nan_to_num(1).clamp_max(2)
+        self.recent = share if self.recent is None else share.lerp(self.recent.to(share), _SKILL_MEMORY)
+
+    def state(self) -> Tensor:
+        recent = math.nan if self.recent is None else float(self.recent)
+        return torch.cat([torch.tensor([recent], dtype=torch.float64), self.counts.cpu()])
+
+    def restore(self, state: Tensor) -> None:
+        self.recent, self.counts = None if state[0].isnan() else state[0].float(), state[1:].clone()
 
     @property
     def factor(self) -> Tensor | float:
         return 1.0 if self.recent is None else (1 - self.recent).clamp_min(_LEAST_SKILL) ** _SKILL_POWER
 
 
-def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> float:
+def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     gradients = torch.autograd.grad(value, parameters, retain_graph=True, allow_unused=True)
-    return float(nn.utils.get_total_norm([gradient.double() for gradient in gradients if gradient is not None]))
+    return nn.utils.get_total_norm([gradient.double() for gradient in gradients if gradient is not None]).to(
+        value.device, torch.float64
+    )

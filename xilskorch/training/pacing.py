@@ -12,6 +12,7 @@ from .._utils.modules import evaluating, has_batch_norm
 from ..data.rows import Rows, chunks
 from ..probe import Network
 from ..refills.refiller import masks_of
+from .processes import Processes
 
 _WARM_UP, _LONGEST_WARM_UP = 0.1, 100  # a share of the steps, and a number of them
 _SETTLED = 0.09  # a revision that ends with no more reliance is kept whole
@@ -71,12 +72,13 @@ class Retreat:
         self.start = self._weights()
 
     def settle(self) -> None:
-        reliance = self._reliance()
+        processes = Processes(self.network.parallel)
+        reliance = processes.agree(self._reliance())
         if reliance <= _SETTLED:
             return
         end = self._weights()
         self._load({name: end[name].lerp(self.start[name], 0.5) for name in end})
-        if self._reliance() > reliance + _MOST_GIVEN_UP:
+        if processes.agree(self._reliance()) > reliance + _MOST_GIVEN_UP:
             self._load(end)
 
     @torch.no_grad()

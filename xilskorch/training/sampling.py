@@ -1,6 +1,6 @@
 """The rows that the terms see in a step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -9,36 +9,57 @@ import numpy as np
 from torch import Tensor
 
 from .._utils.devices import to_device
-from ..data.batch import Batch
+from ..data.batch import Batch, RowSource
 from ..methods.base import Method
-from ..refills.refiller import Refiller
+from ..probe import Network
 from .terms import is_auto
 
+_PLAIN_BACKGROUNDS = 0.25  # the share of swapped backgrounds that are one colour
 _NEARLY_ALL = 0.95  # with this share of the rows marked, a small batch serves the terms too, which saves a pass
 
 
-class FeedbackSampler:
-    """What `feedback_batch_size` means for the training rows of `refiller`."""
+def check_feedback_batch_size(size: Any) -> None:
+    is_count = isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0
+    if not (is_count or is_auto(size) or (isinstance(size, str) and size == "all")):
+        raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
 
-    def __init__(self, refiller: Refiller, size: Any, batch_size: int, class_weight: Tensor | None) -> None:
-        is_count = isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0
-        if not (is_count or is_auto(size) or (isinstance(size, str) and size == "all")):
-            raise ValueError(f"feedback_batch_size must be 'auto', 'all' or a positive integer, but got {size!r}.")
-        self.refiller, self.batch_size, self.class_weight = refiller, batch_size, class_weight
-        self.count, self.is_auto = int(size) if is_count else None, is_auto(size)
+
+class FeedbackSampler:
+    """Draws from `rows` as `size`, the user's `feedback_batch_size`, says. `augment` changes whatever is drawn."""
+
+    def __init__(
+        self,
+        network: Network,
+        rows: RowSource,
+        rng: np.random.Generator,
+        *,
+        size: Any,
+        batch_size: int,
+        class_weight: Tensor | None = None,
+        augment: Callable[[Batch], Batch] = lambda batch: batch,
+    ) -> None:
+        self.refiller = refiller = network.refiller(rows, rng)
+        refiller.augment, refiller.plain_share = augment, _PLAIN_BACKGROUNDS
+        self.batch_size, self.class_weight = batch_size, class_weight
+        self.count = int(size) if isinstance(size, Integral) else None
+        self.is_auto = is_auto(size)
         self.borrows = self.is_auto and refiller.can_lend
         self.annotated: dict[Any, np.ndarray] = {**refiller.with_feedback, None: refiller.everyone}
-        # FeedbackSampler a rare class more often has the same mean as weighing its few rows up, and far less noise.
+        # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
         self.odds = None
-        if class_weight is not None and self.borrows and (targets := refiller.rows.targets) is not None:
-            self.odds = np.cumsum(class_weight.double().numpy()[targets[refiller.rows.index]])
+        if class_weight is not None and self.borrows:
+            self.odds = np.cumsum(class_weight.double().cpu().numpy()[rows.own_targets])
 
     @property
     def borrowing(self) -> float:
         """The share of the drawn rows that borrow a mask."""
-        return 1 - len(self.refiller.annotated) / len(self.refiller.everyone) if self.borrows else 0.0
+        return 1 - self.refiller.annotated_share if self.borrows else 0.0
 
-    def rows_for(self, methods: Sequence[Method]) -> int | None:
+    def drawable_kinds(self, methods: Iterable[Method]) -> list[str | None]:
+        """The kinds of mask that these methods take and that some row has."""
+        return [kind for kind in kinds_for(methods) if len(self.annotated.get(kind, ()))]
+
+    def rows_for(self, methods: Collection[Method]) -> int | None:
         """The number of rows to draw in each step, or None for those of the batch."""
         if not self.is_auto:
             return self.count
@@ -46,8 +67,8 @@ class FeedbackSampler:
         rows = min(max(32, self.batch_size // 8), self.batch_size)
         if all(method.default_lam is None for method in methods):
             return (rows + 1) // 2
-        fewest_marked = min(len(self.annotated[method.feedback]) for method in methods)
-        batch_will_do = rows == self.batch_size and fewest_marked >= _NEARLY_ALL * len(self.refiller.everyone)
+        marked = [self.annotated.get(method.feedback, np.arange(0)) for method in methods]
+        batch_will_do = rows == self.batch_size and min(map(self.refiller.share_of, marked)) >= _NEARLY_ALL
         return None if batch_will_do and self.class_weight is None else rows
 
     def draw(self, kinds: Sequence[str | None], size: int) -> Batch:
@@ -70,3 +91,8 @@ class FeedbackSampler:
         if self.class_weight is None:
             return batch
         return replace(batch, weights=to_device(self.class_weight, batch.x.device)[batch.target])
+
+
+def kinds_for(methods: Iterable[Method]) -> list[str | None]:
+    """The kinds of mask that these methods take. None stands for any rows."""
+    return sorted({method.feedback for method in methods}, key=str)

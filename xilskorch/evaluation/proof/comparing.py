@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...data.loaders import as_dataset
 from ...refills.refiller import Refill
 from ...refills.spreading import spreader_for
 from ..context import EvaluationContext, examining
@@ -63,6 +64,7 @@ def compare(
     >>> compare(net, fixed, test.X, test.y, test.masks).attrs["verdict"]
     'gone'
     """
+    X = as_dataset(X)  # a stream is read once, for both models
     seed = int(np.random.default_rng(random_state).integers(2**31))  # both models get the same refills
     with (
         examining(before, X, y, masks, reward_masks, any_model=True) as old,

@@ -4,7 +4,8 @@ from typing import Any
 
 from ...data.lazy import SparseMasks
 from ...data.modality import Modality, StatedModality
-from ...data.rows import Rows, as_rows
+from ...data.reading import as_rows
+from ...data.rows import Rows
 from .pretrained import load_vision_model
 from .spreader import Spreader
 

@@ -1,0 +1,91 @@
+"""One batch as a training loop hands it over. Its tensors stay on their device."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .batch import Batch
+from .masks import KINDS, Rule, align, check_masks, is_dict, is_text
+from .reading import alternatives_of
+from .records import RecordReader
+from .rows import main_key
+from .sources import Arrays, to_tensor
+from .texts import Texts, Tokenizer
+
+
+class GivenBatch(NamedTuple):
+    batch: Batch
+    arguments: dict[str, Any]  # the keywords for `forward` that have no entry for each row
+    alternatives: list[list[int]]  # as in `RowSource`
+
+
+def read_batch(
+    x: Any, y: Any, masks: Any, reward_masks: Any, *, module: nn.Module, tokenizer: Tokenizer | None
+) -> GivenBatch:
+    """The arguments are those of `XILLoss.forward`."""
+    given = {kind: own for kind, own in zip(KINDS, (masks, reward_masks), strict=True) if own is not None}
+    arguments: dict[str, Any] = {}
+    if is_dict(x):
+        x, own_labels, own_feedback, arguments = _split(x, RecordReader(module))
+        y, given = own_labels if y is None else y, own_feedback | given
+
+    source = None
+    if not (isinstance(x, Tensor) or (is_dict(x) and all(isinstance(values, Tensor) for values in x.values()))):
+        source = Texts(x, tokenizer) if is_text(x) else Arrays(x)
+        inputs = source.read(np.arange(len(source))).inputs
+    else:
+        entries = x if is_dict(x) else {None: x}
+        inputs = {key: _with_gradients_allowed(values) for key, values in entries.items()}
+    if isinstance(source, Texts):
+        inputs = {key: values.long() for key, values in inputs.items()}
+
+    feedback = {kind: check_masks(own, kind, x) for kind, own in given.items() if not isinstance(own, Rule)}
+    key = main_key(inputs, {name: tuple(values.shape) for name, values in inputs.items()}, feedback)
+    batch = Batch(inputs.pop(key), key, inputs)
+    for kind, own in given.items():
+        if isinstance(own, Rule):
+            feedback[kind] = own.resolve(source or Arrays({key: batch.x}), tokenizer, must_match=False)
+        aligned = to_tensor(align(feedback[kind], tuple(batch.x.shape), kind))
+        setattr(batch, kind, aligned.expand(len(batch), *aligned.shape[1:]))
+    batch.target = _targets(y, len(batch))
+    return GivenBatch(batch, arguments, alternatives_of(given, tokenizer))
+
+
+def check_targets(targets: Tensor, n_classes: int) -> None:
+    """Targets on a GPU are left to its own check, since reading them would wait for it."""
+    if targets.is_cpu and not (targets.min() >= 0 and targets.max() < n_classes):
+        raise ValueError(
+            f"y must hold class numbers from 0 to {n_classes - 1}, but has {int(targets.min())} to "
+            f"{int(targets.max())}. Leave out the rows that have no label."
+        )
+
+
+def _split(x: Mapping[str, Any], records: RecordReader) -> tuple[Any, Any, dict[str, Any], dict[str, Any]]:
+    inputs, labels, feedback = records.split(x)
+    taken = {*(inputs if is_dict(inputs) else ()), records.label_key(x), *KINDS}
+    arguments = {key: value for key, value in x.items() if key in records.named and key not in taken}
+    return inputs, labels, feedback, arguments
+
+
+def _targets(y: Any, n_rows: int) -> Tensor:
+    if y is None:
+        raise ValueError("The loss needs labels. Pass y, or a dict with the entry 'labels' as x.")
+    if not isinstance(y, Tensor) and np.asarray(y).dtype.kind not in "biuf":
+        raise ValueError(f"y must hold the number of each row's class, but got {y[0]!r}. Encode the labels first.")
+    targets = _with_gradients_allowed(torch.as_tensor(y))
+    if targets.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"y must hold one class number for each of the {n_rows} rows, but has shape {tuple(targets.shape)}. "
+            "For one-hot labels, pass y.argmax(1)."
+        )
+    if targets.is_floating_point() and (targets != targets.round()).any():
+        raise ValueError("y must hold class numbers, but has fractions. Soft labels are not supported.")
+    return targets.flatten().long()
+
+
+def _with_gradients_allowed(values: Tensor) -> Tensor:
+    """Explanations take gradients even in validation, which a tensor from inference mode would refuse."""
+    return values.clone() if values.is_inference() else values

@@ -1,0 +1,28 @@
+"""What skorch's `AccelerateMixin` needs beyond its own code. Without the mixin, these functions do nothing.
+
+The mixin wraps the module for several processes in `initialize`, and unwraps it after a fit. But a module with lazy
+layers cannot be wrapped before it has seen a batch, and an unwrapped one would go on training in each process alone.
+"""
+
+from typing import Any
+
+from .._utils.devices import resolve_device
+from .._utils.modules import has_lazy_layers
+
+
+def wait_for_lazy_layers(net: Any) -> None:
+    """For a new module. The mixin wraps none that it takes to be wrapped already."""
+    if hasattr(net, "accelerator"):
+        net._wrapped_with_accelerator = has_lazy_layers(net.module_)
+
+
+def wrap_for_training(net: Any, had_lazy_layers: bool) -> None:
+    if hasattr(net, "accelerator"):
+        if had_lazy_layers:
+            net._wrapped_with_accelerator = False
+        net._initialize_accelerator()
+
+
+def device_of(net: Any) -> Any:
+    """The device that an estimator trains on."""
+    return net.accelerator.device if hasattr(net, "accelerator") else resolve_device(net.device)

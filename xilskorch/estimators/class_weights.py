@@ -1,0 +1,18 @@
+"""The parameter `class_weight`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import compute_class_weight
+
+from ..data.labels import encode
+
+
+def weigh_classes(class_weight: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The weight of each output. The mean over the rows is 1, so that the loss keeps its size."""
+    if isinstance(class_weight, Mapping):
+        encode(np.array([*class_weight]), classes, "class_weight")
+    weights, seen = np.ones(len(classes)), np.unique(labels)
+    weights[encode(seen, classes)] = compute_class_weight(class_weight, classes=seen, y=labels)
+    return weights / weights[encode(labels, classes)].mean()

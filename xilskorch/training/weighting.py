@@ -1,0 +1,102 @@
+"""Which terms are in effect, and the λ of each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._utils.modules import trainable_parameters
+from ..methods import Method
+from .calibration import Calibration, Restraint, gradient_norm
+from .losses import Losses, require_finite
+from .prior import PriorTraining
+from .processes import Processes
+from .sampling import FeedbackSampler
+from .step import Step
+from .terms import is_auto, parse_terms
+
+Lam = float | Tensor  # a calibrated λ stays on the device
+
+
+class TermWeights:
+    """The terms of `xil`. `begin` must be called before the first training step."""
+
+    def __init__(self, xil: Any) -> None:
+        self.is_auto = is_auto(xil)
+        self.terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
+        self.calibrations = {
+            name: Calibration()
+            for name, (method, lam) in self.terms.items()
+            if lam == "auto" and method.auto_lam(borrowing=0, whole_columns=False) is None
+        }
+        self.restraint = Restraint()
+        self.is_trained = self.is_fine_tuned = False
+
+    def begin(self, prior: PriorTraining, processes: Processes) -> None:
+        is_trained = bool(self.calibrations) and prior.is_trained
+        is_fine_tuned = self.is_auto and prior.is_fine_tuned
+        self._assume(*processes.agree((is_trained, is_fine_tuned)))
+
+    def methods(self, sampler: FeedbackSampler) -> dict[str, Method]:
+        methods = {name: term.method for name, term in self.terms.items()}
+        if self.is_fine_tuned and sampler.refiller.marks_backgrounds:
+            del methods["consistency"]  # it would also pull the answers on real photos towards those on composites
+        return methods
+
+    def lam(self, name: str, sampler: FeedbackSampler) -> Lam:
+        if name in self.calibrations:
+            # A trained module takes a shortcut within a few steps, so there a term must pull from the start.
+            return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
+        method, lam = self.terms[name]
+        if lam == "auto":
+            lam = method.auto_lam(sampler.borrowing, sampler.refiller.marks_whole_columns)
+        return float(lam)
+
+    def calibrate(self, step: Step, losses: Losses, processes: Processes) -> None:
+        """All processes take the same turns here, whether they have feedback or not, and end with the same λ."""
+        if not self.calibrations:
+            return
+        if not self.is_trained:
+            self.restraint.observe(step, processes)
+        if not losses.terms and processes.count == 1:
+            return
+        absent = losses.prediction.new_zeros(())
+        own = torch.stack([losses.terms.get(name, absent).detach().double() for name in self.calibrations])
+        values = dict(zip(self.calibrations, processes.mean_of_nonzero(own), strict=True))
+        due = {name: values[name] for name, own in self.calibrations.items() if own.is_due and values[name] != 0}
+        if due:
+            self._measure(due, step, losses, processes)
+        for name, calibration in self.calibrations.items():
+            calibration.step(values[name])
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            "prior_training": torch.tensor([self.is_trained, self.is_fine_tuned]),
+            "restraint": self.restraint.state(),
+            **{f"calibration.{name}": calibration.state() for name, calibration in self.calibrations.items()},
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._assume(*map(bool, state["prior_training"]))
+        self.restraint.restore(state["restraint"])
+        for name, calibration in self.calibrations.items():
+            calibration.restore(state[f"calibration.{name}"])
+
+    def _assume(self, is_trained: bool, is_fine_tuned: bool) -> None:
+        self.is_trained, self.is_fine_tuned = is_trained, is_fine_tuned and self.is_auto
+        for calibration in self.calibrations.values():
+            calibration.trained = is_trained
+
+    def _measure(self, values: dict[str, Tensor], step: Step, losses: Losses, processes: Processes) -> None:
+        losses.read()  # a loss that is not finite is an error that names it
+        parameters = trainable_parameters(step.network.eager)
+        reference = gradient_norm(losses.prediction, parameters)
+        norms = [
+            gradient_norm(losses.terms[name], parameters) if name in losses.terms else torch.zeros_like(reference)
+            for name in values
+        ]
+        reference_size, *sizes = processes.mean_of_nonzero(torch.stack([reference, *norms])).tolist()
+        for (name, value), size in zip(values.items(), sizes, strict=True):
+            require_finite(f"the gradient of {name}", size, "Lower lr, or scale X")
+            self.calibrations[name].measure(float(value), size, reference_size)

@@ -179,8 +179,8 @@ def tint(X: Array, labels: Array, rng: np.random.Generator) -> Pair:
 
 
 def quietly_pretrained(name: str, n_classes: int) -> nn.Module:
-    quiet_transformers()
-    return pretrained(name, n_classes)
+    with quiet_transformers():
+        return pretrained(name, n_classes)
 
 
 def decoy_word(X: Array, labels: Array, rng: np.random.Generator, cue: str = "word") -> tuple[Array, Words]:

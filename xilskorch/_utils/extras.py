@@ -1,5 +1,7 @@
 """Packages that the core runs without."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import requires
 from importlib.util import find_spec
 from types import ModuleType
@@ -13,12 +15,20 @@ def import_transformers() -> ModuleType:
     return transformers
 
 
-def quiet_transformers() -> ModuleType:
-    """Its report on each new head would break up a progress bar."""
+@contextmanager
+def quiet_transformers() -> Iterator[ModuleType]:
+    """Its report on each new head would break up a progress bar. After the block it is as talkative as before."""
     transformers = import_transformers()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
+    logging = transformers.logging
+    verbosity, had_progress_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_progress_bar:
+            logging.enable_progress_bar()
 
 
 def require(extra: str, *packages: str) -> None:

@@ -15,8 +15,9 @@ _MB = 2**20
 def reusing_memory() -> Iterator[None]:
     """glibc returns a step's tensors to the system, and faulting them in again can take longer than the step.
 
-    In this block it keeps them. After it, the thresholds are those that glibc reaches by itself. A process that
-    has its own allocator settings is left alone.
+    In this block it keeps them. After it, the thresholds are those that glibc reaches by itself, but they no longer
+    adapt. So it is for fits and explanations, and not for predictions, which may run in someone's server. A process
+    that has its own allocator settings is left alone.
     """
     if not _IS_GLIBC or any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ):
         yield

@@ -15,7 +15,7 @@ from pydantic import PositiveInt
 from skorch import NeuralNet
 from skorch.dataset import ValidSplit
 
-from .._utils.extras import quiet_transformers
+from .._utils.extras import import_transformers, quiet_transformers
 from .._utils.names import canonical, look_up, typed, unknown
 from .._utils.randomness import seeded
 from ..augment import AUGMENTATIONS
@@ -105,9 +105,9 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
     if "pretrained" in options:
         name = str(options.pop("pretrained"))
         with spec_errors_at(path("pretrained")):
-            quiet_transformers().AutoConfig.from_pretrained(name)
+            import_transformers().AutoConfig.from_pretrained(name)
         check_options(lambda: None, options, path)
-        module, options = pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
+        module, options = _quietly_pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
         params = {"tokenizer": name} if train.modality.kind == "text" else {}
     elif options or not weights:
         module = choose("model", options, MODELS, path)
@@ -125,6 +125,11 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         saved = XILClassifier.load(weights, instance)
     own = {"classes": saved.classes_, "tokenizer": saved.tokenizer, "module_options_": options}
     return saved.module_, params | own
+
+
+def _quietly_pretrained(name: str, n_classes: int) -> torch.nn.Module:
+    with quiet_transformers():
+        return pretrained(name, n_classes)
 
 
 def parameter(key: str, value: Any, path: str) -> Any:

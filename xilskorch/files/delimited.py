@@ -69,11 +69,11 @@ def _evenness(sample: str, separator: str) -> int:
 
 def _split(text: str, separator: str, path: Path) -> Lines:
     """The lines that are not empty. Tab-separated files come with and without quoting."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
     def read(**options: object) -> Lines:
         reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, **options)  # type: ignore[arg-type]
         lines: Lines = []
+        usual_limit = csv.field_size_limit(max(csv.field_size_limit(), len(text)))
         try:
             lines.extend((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         except csv.Error:
@@ -81,6 +81,8 @@ def _split(text: str, separator: str, path: Path) -> Lines:
             raise ValueError(
                 f'{path}, line {number}: A quote is out of place. Inside a cell, write it as "".'
             ) from None
+        finally:
+            csv.field_size_limit(usual_limit)
         return [(number, cells) for number, cells in lines if any(cells)]
 
     try:

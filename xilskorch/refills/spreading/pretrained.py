@@ -66,9 +66,9 @@ def _has_fast_bfloat16() -> bool:
 @lru_cache(maxsize=1)
 def load_vision_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
     """The model, and the mean and the deviation of the colours that it expects."""
-    transformers = quiet_transformers()
     try:
-        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
+        with quiet_transformers() as transformers:
+            model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
     except OSError as error:
         raise ValueError(
             f"spread must be 'auto', False or a Hugging Face vision model, but {name!r}: {error}"

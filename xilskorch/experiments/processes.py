@@ -1,18 +1,19 @@
 """Running jobs on this machine, in this process or in several."""
 
-import multiprocessing
 import os
 import signal
 import threading
+import time
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky.backend import get_context
 from tqdm import tqdm
 
 from .outcome import Failure, Files
@@ -23,6 +24,7 @@ from .spec import Job, Spec
 Watcher = Callable[[Job, str, float], None]
 Outcomes = Generator[tuple[Job, Files | Failure], None, None]
 _ATTEMPTS = 2
+_REFRESH = 0.1  # seconds
 
 
 def one_by_one(experiment: Experiment, jobs: list[Job], cores: int, watch: Watcher) -> Outcomes:
@@ -31,57 +33,59 @@ def one_by_one(experiment: Experiment, jobs: list[Job], cores: int, watch: Watch
 
 
 def in_processes(experiment: Experiment, jobs: list[Job], n_processes: int, cores: int, watch: Watcher) -> Outcomes:
-    """Each process has `cores`. One that dies is replaced, and its job is tried once more."""
-    waiting, deaths = deque(jobs), Counter[Job]()
-    processes: dict[Any, Any] = {}  # by the connection to each
-    busy: dict[Any, Job] = {}
+    """Each process has `cores`. One that dies is replaced, and its job is tried once more.
 
-    def hand_out(connection: Any = None) -> None:
-        if connection is None:
-            connection, theirs = multiprocessing.Pipe()
-            arguments = theirs, experiment.spec, experiment.folder, cores
-            processes[connection] = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
-            processes[connection].start()
-            theirs.close()
-        busy[connection] = waiting.popleft()
-        with suppress(OSError):  # its death shows when it is read
-            connection.send(busy[connection])
-
+    Each has an executor of its own, since one death breaks a whole executor, and must not cost the others their jobs.
+    """
+    waiting, deaths, progress = deque(jobs), Counter[Job](), get_context().Queue()
+    setup = experiment.spec, experiment.folder, progress, os.getpid()
+    idle: list[ProcessPoolExecutor] = []
+    running: dict[Future[Files | Failure], tuple[Job, ProcessPoolExecutor]] = {}
     try:
-        while waiting or busy:
-            while waiting and len(busy) < n_processes:
-                hand_out()
-            for connection in cast(list[Connection], wait(busy)):
-                try:
-                    message = connection.recv()
-                except (EOFError, OSError):
-                    deaths[job := busy.pop(connection)] += 1
-                    if deaths[job] < _ATTEMPTS:
-                        waiting.appendleft(job)
-                    else:
-                        yield job, Failure("Its process died twice, perhaps for lack of memory. Try fewer --jobs.")
+        while waiting or running:
+            while waiting and len(running) < n_processes:
+                job = waiting.popleft()
+                executor = idle.pop() if idle else ProcessPoolExecutor(1, initializer=_set_up, initargs=setup)
+                running[executor.submit(_attempt, job, cores)] = job, executor
+            done, _ = wait(running, _REFRESH, FIRST_COMPLETED)
+            while not progress.empty():
+                job, stage, share = progress.get()
+                if any(job == own for own, _ in running.values()):  # a report may arrive after its job's outcome
+                    watch(job, stage, share)
+            for future in done:
+                job, executor = running.pop(future)
+                if not isinstance(future.exception(), BrokenProcessPool):
+                    idle.append(executor)
+                    yield job, future.result()
                     continue
-                if isinstance(message, tuple):
-                    watch(busy[connection], *message)
-                    continue
-                job = busy.pop(connection)
-                if waiting:
-                    hand_out(connection)
-                yield job, message
+                deaths[job] += 1
+                if deaths[job] < _ATTEMPTS:
+                    waiting.appendleft(job)
+                else:
+                    yield job, Failure("Its process died twice, perhaps for lack of memory. Try fewer --jobs.")
     finally:
-        for process in processes.values():
-            process.kill()
-            process.join()
+        for executor in [*idle, *(executor for _, executor in running.values())]:
+            executor.shutdown(kill_workers=True)
 
 
-def _work(connection: Connection, spec: Spec, folder: Path, cores: int) -> None:
-    """The parent handles Ctrl-C and has shown the notes on the data. If it is killed, this process ends too."""
+_worker: dict[str, Any] = {}  # in a worker, what `_set_up` leaves for its jobs
+
+
+def _set_up(spec: Spec, folder: Path, progress: Any, parent: int) -> None:
+    """The parent handles Ctrl-C, and has shown the notes on the data."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore", UserWarning)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
-    parent: Any = multiprocessing.parent_process()
-    threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
-    experiment = Experiment(spec, folder)
-    with suppress(EOFError, BrokenPipeError):
-        while job := connection.recv():
-            connection.send(experiment.attempt(job, cores, lambda *progress: connection.send(progress)))
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    _worker.update(experiment=Experiment(spec, folder), progress=progress)
+
+
+def _attempt(job: Job, cores: int) -> Files | Failure:
+    return _worker["experiment"].attempt(job, cores, lambda stage, share: _worker["progress"].put((job, stage, share)))
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers."""
+    while os.getppid() == parent:
+        time.sleep(_REFRESH)
+    os._exit(1)

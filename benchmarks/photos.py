@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from skimage import data
+from tasks import quietly_pretrained
 
 from xilskorch import FeedbackLoop, XILClassifier, audit, load_data
-from xilskorch._utils.extras import quiet_transformers
-from xilskorch.models import ConvNet, pretrained
+from xilskorch.models import ConvNet
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--photos", type=int, default=20_000)
@@ -48,11 +48,7 @@ with tempfile.TemporaryDirectory() as folder:
     start = time.perf_counter()
     train, test = load_data(Path(folder, "spec.yaml"))
     passed("loaded")
-    module = (
-        quiet_transformers() and pretrained(options.pretrained, 2)
-        if options.pretrained
-        else ConvNet(channels=(8, 16), hidden=64)
-    )
+    module = quietly_pretrained(options.pretrained, 2) if options.pretrained else ConvNet(channels=(8, 16), hidden=64)
     net = XILClassifier(module, max_epochs=1, batch_size=options.batch_size, verbose=0, random_state=0).fit(
         train.X[:320], train.y[:320]
     )

@@ -13,8 +13,9 @@ import uvicorn
 from fastapi import Body, FastAPI, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
+from .background import Busy
 from .mark_editor import Edit
-from .session import AnnotationSession, Busy
+from .session import AnnotationSession
 from .worker import Length
 
 MOST_REQUEST_BYTES = 2**21

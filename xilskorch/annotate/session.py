@@ -1,33 +1,29 @@
-"""The loop behind the page: the current model, and the training that goes on in the background."""
+"""What the page can ask for: rows to look at, explanations, suggestions and revisions."""
 
 import base64
 import json
-import threading
-import traceback
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._utils.names import look_up
-from ..callbacks import EachStep, count_steps
 from ..data.split import Split
-from ..estimators.classifier import XILClassifier
 from ..evaluation.context import examining
 from ..evaluation.explaining import by_name, suited
 from ..evaluation.proof import comparison
 from ..experiments.build import build_explainers, build_net, importing_from, spec_errors_at
-from ..experiments.data import Data, marked, preprocessing_of, warn_of_strays
+from ..experiments.data import Data, marked, warn_of_strays
 from ..experiments.proving import proof_rows
 from ..experiments.spec import Run, Spec
 from ..experiments.spec_file import SpecError
 from ..interaction import STRATEGIES, FeedbackLoop, Marking
 from ..plot.figures import strength
 from ..storage import saved_preprocessing
+from .background import BackgroundJob
 from .mark_editor import MarkEditor
+from .models import SessionModels
 from .revisions import Revision, Revisions
 from .suggestions import Suggestions
 from .worker import Length, Worker
@@ -37,14 +33,6 @@ _OFFERED = "input_x_gradient", "saliency", "grad_cam", "integrated_gradients", "
 _SHOWN = "accuracy", "reliance", "counterfactual_accuracy"
 
 
-class Busy(Exception):
-    """The request must wait for the training to end."""
-
-
-class _Stopped(Exception):
-    pass
-
-
 class AnnotationSession:
     """It uses a spec's own `data`, `model` and `train`, and its first seed. Bad settings fail when it is made."""
 
@@ -52,18 +40,23 @@ class AnnotationSession:
         if not spec.feedback:
             raise SpecError("feedback: annotate needs a file to write to. Give its path, or leave this key out.")
         self.spec, self.title, self.seed = spec.model_copy(update={"runs": {_RUN: Run()}}), path.stem, spec.seeds[0]
-        self.data, self.worker, self.turn = Data(self.spec), Worker(), threading.Lock()
+        self.data, self.worker = Data(self.spec), Worker()
+        self.job = BackgroundJob(self.worker)
         settings = json.loads(json.dumps({"data": spec.data, "model": spec.model, "seed": self.seed}, default=str))
         self.spec.refuse_weights_in(folder)
         self.revisions = Revisions(folder, settings | {"weights": _stamp(spec.model.get("weights"))})
         with importing_from(path.resolve().parent):
             self.train, self.test = self._splits()
-            self.fresh = build_net(self.spec, _RUN, self.seed, self.train)
+            fresh = build_net(self.spec, _RUN, self.seed, self.train)
             with spec_errors_at("model"):
-                self.untrained = self._finished(clone(self.fresh).fit(self.train.X, self.train.y, xil=[], epochs=0))
+                self.models = SessionModels(fresh, self.train, self.revisions)
             self.explainers = self._explainers()
         self.loop = FeedbackLoop(
-            self.untrained, self.train.with_masks, self.train.y, feedback=self.data.feedback, random_state=self.seed
+            self.models.untrained,
+            self.train.with_masks,
+            self.train.y,
+            feedback=self.data.feedback,
+            random_state=self.seed,
         )
         self.loop.marking.names = self.train.names
         self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
@@ -72,19 +65,23 @@ class AnnotationSession:
             MarkEditor(self.train, self.loop.marking),
             Suggestions(self.loop, self.train.modality),
         )
-        self.models: dict[int, XILClassifier] = {}
-        self.job: str | None = None
-        self.progress, self.stopping, self.error = 0.0, False, ""
 
     # What the page asks
 
     def state(self) -> dict[str, Any]:
-        job, index = self.job, self.revisions.index  # in this order, so that an ended job comes with its model
+        job, index = self.job.title, self.revisions.index  # in this order, so that an ended job comes with its model
         current = index.revisions[index.current].model_dump() | {"number": index.current} if index.revisions else None
         return {
-            **{"title": self.title, "kind": self.editor.view.kind, "epochs": self.fresh.max_epochs},
-            **{"explainers": [*self.explainers], "strategies": [*STRATEGIES], "marked": self.editor.marking.annotated},
-            **{"job": job, "progress": min(self.progress, 1), "error": self.error, "model": current},
+            "title": self.title,
+            "kind": self.editor.view.kind,
+            "epochs": self.models.fresh.max_epochs,
+            "explainers": [*self.explainers],
+            "strategies": [*STRATEGIES],
+            "marked": self.editor.marking.annotated,
+            "job": job,
+            "progress": min(self.job.progress, 1),
+            "error": self.job.error,
+            "model": current,
             "path": str(self.revisions.path(index.current)),
         }
 
@@ -94,7 +91,7 @@ class AnnotationSession:
         def choose() -> list[int]:
             annotated = self.editor.marking.annotated
             seen = [*dict.fromkeys([*self.loop.seen, *annotated])]
-            self.loop.net, self.loop.seen = self._model(), seen if len(seen) < len(self.train) else annotated
+            self.loop.net, self.loop.seen = self.models.get(), seen if len(seen) < len(self.train) else annotated
             self.loop.seen += (rows := self.loop.select(n, strategy).tolist())
             return rows
 
@@ -104,7 +101,7 @@ class AnnotationSession:
         """A model's answer, and its map as signed bytes."""
 
         def work() -> dict[str, Any]:
-            net, X = self._model(model), self.train.X[row : row + 1]
+            net, X = self.models.get(model), self.train.X[row : row + 1]
             probabilities = net.predict_proba(X)[0]
             weights = self.editor.view.weights(row, net.explain(X, look_up("explainer", name, self.explainers))[0])
             return {
@@ -122,24 +119,22 @@ class AnnotationSession:
 
     def begin(self) -> None:
         if not self.revisions.index.revisions:
-            self._start("Training the first model", self._first)
+            self.job.start("Training the first model", self._train_first)
 
     def revise(self, epochs: int) -> None:
         if not self.revisions.index.revisions:
             return self.begin()  # the first training was stopped
-        return self._start("Revising", lambda: self._revise(epochs))
+        return self.job.start("Revising", lambda: self._revise(epochs))
 
     def roll_back(self) -> None:
-        with self.turn:
-            if self.job:
-                raise Busy("Wait for the training to end, or stop it.")
+        with self.job.while_idle():
             index = self.revisions.index
             if not index.revisions or (parent := index.revisions[index.current].parent) is None:
                 raise ValueError("There is no revision to roll back.")
             self.revisions.return_to(parent)
 
     def stop(self) -> None:
-        self.stopping = True
+        self.job.stop()
 
     # Setting up
 
@@ -160,78 +155,27 @@ class AnnotationSession:
         return train, test
 
     def _explainers(self) -> dict[str, Any]:
-        with examining(self.untrained, self.train.X[:2]) as context, spec_errors_at("evaluate.wr"):
+        with examining(self.models.untrained, self.train.X[:2]) as context, spec_errors_at("evaluate.wr"):
             first = ["saliency"] if self.train.modality.kind == "text" else []  # a word's signed terms mostly cancel
             offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
             suiting = suited(context, [*offered.values()])
             return {name: explainer for name, explainer in offered.items() if explainer in suiting}
 
-    def _finished(self, net: XILClassifier) -> XILClassifier:
-        net.callbacks, net.module_options_ = self.fresh.callbacks, dict(self.fresh.module_options_)
-        net.preprocessing_ = preprocessing_of(self.train)
-        return net
-
     # In the worker
 
-    def _model(self, number: int | None = None) -> XILClassifier:
-        """A saved model with the spec's parameters. The last two stay in memory."""
-        index = self.revisions.index
-        if not index.revisions:
-            raise Busy("The first model is not trained yet.")
-        if (number := index.current if number is None else number) >= len(index.revisions):
-            raise ValueError(f"There is no model {number}.")
-        if number not in self.models:
-            params = clone(self.fresh).get_params(deep=False)
-            params = {key: value for key, value in params.items() if not key.startswith("module")}
-            net = XILClassifier.load(self.revisions.path(number), self.untrained.module_, **params)
-            self.models = dict([*self.models.items()][-1:]) | {number: net}
-        return self.models[number]
-
-    def _start(self, job: str, work: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                work()
-            except _Stopped:
-                pass
-            except Exception as error:
-                self.error = str(error)
-                if not isinstance(error, ValueError | FloatingPointError):
-                    traceback.print_exc()
-            finally:
-                self.job = None
-
-        with self.turn:
-            if self.job:
-                raise Busy("A training is already running.")
-            self.job, self.progress, self.stopping, self.error = job, 0.0, False, ""
-        self.worker.submit(run, Length.TRAINING)
-
-    def _callbacks(self, epochs: int) -> list[Any]:
-        steps = count_steps(self.fresh, len(self.train), epochs)
-
-        def step() -> None:
-            self.progress += 1 / steps
-            if self.stopping:
-                raise _Stopped
-            self.worker.catch_up()
-
-        return [*(self.fresh.callbacks or []), EachStep(step)]
-
-    def _first(self) -> None:
+    def _train_first(self) -> None:
         """A model with `weights` is taken as it is."""
-        net = self.untrained
-        if not _stamp(self.spec.model.get("weights")):
-            net = clone(self.fresh).set_params(callbacks=self._callbacks(self.fresh.max_epochs))
-            net.fit(self.train.X, self.train.y, xil=[])
-        self.revisions.add(self._finished(net), Revision(after={"accuracy": net.score(self.test.X, self.test.y)}))
+        has_weights = _stamp(self.spec.model.get("weights")) is not None
+        net = self.models.untrained if has_weights else self.models.train_plainly(self.job.advance)
+        self.models.add(net, Revision(after={"accuracy": net.score(self.test.X, self.test.y)}))
 
     def _revise(self, epochs: int) -> None:
         parent, annotations = self.revisions.index.current, len(self.data.feedback)
-        self.loop.net = before = self._model()
+        self.loop.net = before = self.models.get()
         train, test = marked(self.train, self.editor.marking), marked(self.test, self.test_marking)
-        after = self.loop.revise(max_epochs=epochs, callbacks=self._callbacks(epochs)).net
+        after = self.loop.revise(max_epochs=epochs, callbacks=self.models.callbacks(epochs, self.job.advance)).net
         self.loop.earlier.clear()
-        self.job = "Scoring"
+        self.job.title = "Scoring"
         held_out = proof_rows(train, test, after.spread)
         evidence = [held_out.evidence(net, self.spec.evaluate.rows) for net in (before, after)]
         table = comparison(*evidence, doubt=held_out.doubt)
@@ -242,8 +186,8 @@ class AnnotationSession:
             **table.filter(_SHOWN, axis=0)[["before", "after"]].to_dict(),
             **table.attrs,
         )
-        self.revisions.add(self._finished(after), revision)
-        self.loop.net = self._model()  # without the optimizer's state
+        self.models.add(after, revision)
+        self.loop.net = self.models.get()  # without the optimizer's state
 
 
 def _stamp(weights: Any) -> list[int] | None:

@@ -13,7 +13,7 @@ class SkorchRows(Rows, skorch.dataset.Dataset):
     @classmethod
     def of(cls, rows: Rows) -> Self:
         same = cls.__new__(cls)
-        vars(same).update(vars(rows))
+        same.__dict__ = dict(vars(rows))
         return same
 
     @property

@@ -1,0 +1,54 @@
+"""The page's models: the first one that a spec describes, and those that were saved since."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.base import clone
+
+from ..callbacks import EachStep, count_steps
+from ..data.split import Split
+from ..estimators.classifier import XILClassifier
+from ..experiments.data import preprocessing_of
+from .background import Busy
+from .revisions import Revision, Revisions
+
+
+class SessionModels:
+    """`fresh` is the spec's estimator, which is never fitted. `untrained` is a copy of it whose module has its size."""
+
+    def __init__(self, fresh: XILClassifier, train: Split, revisions: Revisions) -> None:
+        self.fresh, self.train, self.revisions = fresh, train, revisions
+        self.untrained = self._with_spec_settings(clone(fresh).fit(train.X, train.y, xil=[], epochs=0))
+        self.in_memory: dict[int, XILClassifier] = {}
+
+    def get(self, number: int | None = None) -> XILClassifier:
+        """A saved model, by default the current one, with the spec's parameters. The last two stay in memory."""
+        index = self.revisions.index
+        if not index.revisions:
+            raise Busy("The first model is not trained yet.")
+        number = index.current if number is None else number
+        if number >= len(index.revisions):
+            raise ValueError(f"There is no model {number}.")
+        if number not in self.in_memory:
+            params = clone(self.fresh).get_params(deep=False)
+            params = {key: value for key, value in params.items() if not key.startswith("module")}
+            net = XILClassifier.load(self.revisions.path(number), self.untrained.module_, **params)
+            self.in_memory = dict([*self.in_memory.items()][-1:]) | {number: net}
+        return self.in_memory[number]
+
+    def add(self, net: XILClassifier, revision: Revision) -> None:
+        self.revisions.add(self._with_spec_settings(net), revision)
+
+    def callbacks(self, epochs: int, advance: Callable[[float], None]) -> list[Any]:
+        """The spec's, and one that tells `advance` each step's share of a training."""
+        share = 1 / count_steps(self.fresh, len(self.train), epochs)
+        return [*(self.fresh.callbacks or []), EachStep(lambda: advance(share))]
+
+    def train_plainly(self, advance: Callable[[float], None]) -> XILClassifier:
+        net = clone(self.fresh).set_params(callbacks=self.callbacks(self.fresh.max_epochs, advance))
+        return net.fit(self.train.X, self.train.y, xil=[])
+
+    def _with_spec_settings(self, net: XILClassifier) -> XILClassifier:
+        net.callbacks, net.module_options_ = self.fresh.callbacks, dict(self.fresh.module_options_)
+        net.preprocessing_ = preprocessing_of(self.train)
+        return net

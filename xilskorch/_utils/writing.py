@@ -12,7 +12,7 @@ import pandas as pd
 
 def write_whole(path: Path, contents: bytes) -> None:
     """The file is then either as it was, or complete."""
-    partial = path.with_name(f"{path.name}.part")
+    partial = path.with_name(f"{path.name}.{os.getpid()}.part")  # the processes of one fit may all save its model
     with partial.open("wb") as file:
         file.write(contents)
         file.flush()

@@ -6,14 +6,23 @@ layers cannot be wrapped before it has seen a batch, and an unwrapped one would 
 
 from typing import Any
 
+from torch import nn
+
 from .._utils.devices import resolve_device
-from .._utils.modules import has_lazy_layers
+from .._utils.modules import has_lazy_layers, trainable_parameters
 
 
 def wait_for_lazy_layers(net: Any) -> None:
     """For a new module. The mixin wraps none that it takes to be wrapped already."""
     if hasattr(net, "accelerator"):
         net._wrapped_with_accelerator = has_lazy_layers(net.module_)
+
+
+def spare_criterion(net: Any) -> None:
+    """On CPUs, accelerate would also wrap a criterion without weights, which torch refuses."""
+    criterion = net.criterion_
+    if hasattr(net, "accelerator") and isinstance(criterion, nn.Module) and not trainable_parameters(criterion):
+        criterion.to(net.accelerator.device)._is_accelerate_prepared = True  # type: ignore[assignment]
 
 
 def wrap_for_training(net: Any, had_lazy_layers: bool) -> None:

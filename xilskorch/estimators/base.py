@@ -32,7 +32,7 @@ from ..probe import Network, Traits, inspect_module, with_fast_kernels
 from ..training.learning_rate import RATES, safe_rate
 from ..training.prior import PriorTraining
 from ..training.processes import Processes
-from .accelerated import device_of, wait_for_lazy_layers, wrap_for_training
+from .accelerated import device_of, spare_criterion, wait_for_lazy_layers, wrap_for_training
 from .class_weights import weigh_classes
 from .devices import OnAnyDevice
 from .fit_params import forward_arguments
@@ -72,6 +72,7 @@ class Estimator(OnAnyDevice):
         self.criterion_ = self._own_instance("criterion")
         if isinstance(self.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss):
             raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")
+        spare_criterion(self)
         return self
 
     def _own_instance(self, name: str) -> Any:

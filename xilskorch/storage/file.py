@@ -1,5 +1,6 @@
 """An estimator to a file and back."""
 
+import inspect
 import json
 from contextlib import suppress
 from importlib.metadata import version
@@ -26,6 +27,7 @@ VERSION = 1
 _KEY = "xilskorch"
 _FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_"
 _NOT_PARAMS = "module", "tokenizer", "device", "compile"
+_OF_ACCELERATE = "accelerator", "unwrap_after_train", "callbacks__print_log__sink"  # they hold for one launch
 _FOR_PREDICTING = "module__", "predict_nonlinearity", "dataset", "iterator_valid"
 _PREPROCESSING: TypeAdapter[Any] = TypeAdapter(Preprocessing | None)
 
@@ -42,14 +44,8 @@ def dumps(net: Any) -> bytes:
     state = module.state_dict()
     if others := [name for name, value in state.items() if not isinstance(value, Tensor)]:
         raise TypeError(f"The module's state {others[0]} is not a tensor, so only a pickle can hold this model.")
-    defaults = type(net)(None).get_params(deep=False)
     options = {f"module__{name}": value for name, value in net.module_options_.items()}
-    given = options | {
-        name: value
-        for name, value in net.get_params(deep=False).items()
-        if not (name.endswith("_") or name.startswith(("_", "compile__")) or name in _NOT_PARAMS)
-        and not (isinstance(value, type) and value is defaults.get(name))
-    }
+    given = options | _own_params(net)
     params = _storable(_without_hub_names(given))
     fitted = {name: getattr(net, name) for name in _FITTED if hasattr(net, name)}
     if (traits := getattr(net, "traits_", None)) and traits.takes_ids:
@@ -70,6 +66,19 @@ def dumps(net: Any) -> bytes:
     }
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}  # some may be tied
     return safetensors.torch.save(tensors, {_KEY: json.dumps(contents)})
+
+
+def _own_params(net: Any) -> dict[str, Any]:
+    """The parameters that belong in a file. A class that is the default does not."""
+    constructors = (inspect.signature(cls.__init__).parameters for cls in reversed(type(net).__mro__))
+    defaults = {name: parameter.default for parameters in constructors for name, parameter in parameters.items()}
+    left_aside = _NOT_PARAMS + _OF_ACCELERATE if hasattr(net, "accelerator") else _NOT_PARAMS
+    return {
+        name: value
+        for name, value in net.get_params(deep=False).items()
+        if not (name.endswith("_") or name.startswith(("_", "compile__")) or name in left_aside)
+        and not (isinstance(value, type) and value is defaults.get(name))
+    }
 
 
 def load(cls: type, path: Path, module: Any, overrides: dict[str, Any]) -> Any:

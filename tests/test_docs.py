@@ -1,6 +1,5 @@
 """The examples, and the code in the README and the docs, run as they stand."""
 
-import doctest
 import re
 import subprocess
 import sys
@@ -8,8 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
-from xilskorch.estimators import classifier
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -76,10 +73,6 @@ def test_a_pages_specs_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_estimators_docstring():
-    assert doctest.testmod(classifier) == (0, 5)
 
 
 def test_the_tutorials_last_commands(tmp_path):

@@ -35,7 +35,19 @@ class Augmentation(Named):
 
 @dataclass(frozen=True, eq=False)
 class Flip(Augmentation):
-    """Mirror half of the images."""
+    """Mirror half of the images.
+
+    Parameters
+    ----------
+    horizontal : bool, default=True
+    vertical : bool, default=False
+
+    Examples
+    --------
+    >>> x, masks = Flip(vertical=True)(torch.rand(2, 3, 8, 8), torch.zeros(2, 1, 8, 8))
+    >>> x.shape
+    torch.Size([2, 3, 8, 8])
+    """
 
     horizontal: bool = True
     vertical: bool = False
@@ -47,7 +59,19 @@ class Flip(Augmentation):
 
 @dataclass(frozen=True, eq=False)
 class Crop(Augmentation):
-    """Repeat the edge for `padding` pixels, by default a sixteenth of the side, and cut out a random window."""
+    """Repeat the edge of each image, and cut out a random window of the old size.
+
+    Parameters
+    ----------
+    padding : int, default=None
+        The number of pixels to repeat. By default a sixteenth of the side.
+
+    Examples
+    --------
+    >>> x, masks = Crop(padding=2)(torch.rand(2, 3, 8, 8), torch.zeros(2, 1, 8, 8))
+    >>> x.shape
+    torch.Size([2, 3, 8, 8])
+    """
 
     padding: NonNegativeInt | None = None
 

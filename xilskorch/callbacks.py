@@ -12,8 +12,13 @@ class OneCycle(Callback):
 
     Parameters
     ----------
-    warm_up
+    warm_up : float, default=0.25
         The share of the steps during which the rate rises.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, models
+    >>> net = XILClassifier(models.ConvNet, lr=0.004, callbacks=[OneCycle()])
     """
 
     def __init__(self, warm_up: float = 0.25) -> None:

@@ -33,13 +33,21 @@ def check_method(method: Any, module: nn.Module | None = None, X: Any = None) ->
 
     Parameters
     ----------
-    module, X
-        A model and a few rows. By default the method is tried on a CNN, an MLP, a ViT and a text transformer.
+    method : Method or str
+    module : nn.Module, default=None
+    X : array or dict of arrays, default=None
+        A few rows for `module`. By default a CNN, an MLP, a ViT and a text transformer are tried.
 
     Returns
     -------
     outcomes : dict
         For each model, "passed", or the error with which the method refused it. One at least has passed.
+
+    Examples
+    --------
+    >>> import torch
+    >>> check_method("rrr", torch.nn.Linear(3, 2), torch.randn(4, 3))
+    {'Linear': 'passed'}
     """
     method = as_method(method)
     _require(isinstance(method, Method), f"{method!r} is not a Method.")
@@ -52,6 +60,23 @@ def check_explainer(explainer: Any, module: nn.Module | None = None, X: Any = No
 
     A row's map must not depend on its batch or its padding, and explaining must leave the module as it was. If the
     explainer is trainable, its penalty must pass `check_method`.
+
+    Parameters
+    ----------
+    explainer : Explainer or str
+    module : nn.Module, default=None
+    X : array or dict of arrays, default=None
+        A few rows for `module`. By default a CNN, an MLP, a ViT and a text transformer are tried.
+
+    Returns
+    -------
+    outcomes : dict
+
+    Examples
+    --------
+    >>> import torch
+    >>> check_explainer("saliency", torch.nn.Linear(3, 2), torch.randn(4, 3))
+    {'Linear': 'passed'}
     """
     explainer = as_explainer(explainer)
     _check_options(explainer)

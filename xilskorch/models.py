@@ -33,6 +33,20 @@ class ConvNet(SelfSizing):
     """The paper's network: two convolutions with max pooling, then two linear layers.
 
     It takes images `(N, C, H, W)` of at least 16×16 pixels.
+
+    Parameters
+    ----------
+    n_classes : int, default=None
+        By default an estimator sets it from y. Without one, it is 10.
+    channels : pair of int, default=(20, 50)
+        Of the two convolutions.
+    hidden : int, default=256
+        The width of the first linear layer.
+
+    Examples
+    --------
+    >>> ConvNet(n_classes=3)(torch.rand(2, 1, 28, 28)).shape
+    torch.Size([2, 3])
     """
 
     def __init__(self, n_classes: int | None = None, channels: Sequence[int] = (20, 50), hidden: int = 256):
@@ -56,7 +70,22 @@ class ConvNet(SelfSizing):
 
 
 class MLP(SelfSizing):
-    """Linear layers with ReLU between them, on rows of any shape."""
+    """Linear layers with ReLU between them, on rows of any shape.
+
+    Parameters
+    ----------
+    n_classes : int, default=None
+        By default an estimator sets it from y. Without one, it is 10.
+    hidden : int or list of int, default=512
+        The width of each hidden layer.
+    dropout : float, default=0.0
+        The share that is dropped after each.
+
+    Examples
+    --------
+    >>> MLP(n_classes=3, hidden=[16, 8])(torch.rand(2, 5)).shape
+    torch.Size([2, 3])
+    """
 
     def __init__(self, n_classes: int | None = None, hidden: int | Sequence[int] = 512, dropout: float = 0.0):
         super().__init__(n_classes, hidden=hidden, dropout=dropout)
@@ -73,6 +102,23 @@ class ViT(SelfSizing):
     """A small vision transformer, with a class token and layer norm before each step.
 
     It takes images `(N, C, H, W)` whose sides are multiples of `patch`.
+
+    Parameters
+    ----------
+    n_classes : int, default=None
+        By default an estimator sets it from y. Without one, it is 10.
+    patch : int, default=4
+        The side of a patch.
+    width : int, default=64
+        The size of a token, which must be a multiple of 4 and of `heads`.
+    depth : int, default=2
+        The number of blocks.
+    heads : int, default=4
+
+    Examples
+    --------
+    >>> ViT(n_classes=3)(torch.rand(2, 1, 28, 28)).shape
+    torch.Size([2, 3])
     """
 
     def __init__(self, n_classes: int | None = None, patch: int = 4, width: int = 64, depth: int = 2, heads: int = 4):
@@ -106,7 +152,22 @@ def _waves(width: int, rows: int, columns: int) -> Tensor:
 
 
 def pretrained(name: str, n_classes: int) -> nn.Module:
-    """A Hugging Face text or image classifier from the hub or a folder. A head of another size is made anew."""
+    """A Hugging Face text or image classifier from the hub or a folder. A head of another size is made anew.
+
+    Parameters
+    ----------
+    name : str
+        A name on the hub, or a folder.
+    n_classes : int
+
+    Returns
+    -------
+    module : nn.Module
+
+    Examples
+    --------
+    >>> resnet = pretrained("microsoft/resnet-18", n_classes=4)  # doctest: +SKIP
+    """
     transformers = import_transformers()
     for_text = (
         type(transformers.AutoConfig.from_pretrained(name)) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING

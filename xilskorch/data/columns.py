@@ -16,6 +16,17 @@ class Columns(Rule):
 
     Names are matched in any case, with or without the prefix that a `ColumnTransformer` adds. The name of a
     column that was one-hot encoded stands for all of its categories.
+
+    Parameters
+    ----------
+    columns : str, int or a list of them
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from xilskorch import XILClassifier, models
+    >>> X = pd.DataFrame({"age": [0.3, 0.6], "hospital_a": [1.0, 0.0], "hospital_b": [0.0, 1.0]})
+    >>> net = XILClassifier(models.MLP, verbose=0).fit(X, ["well", "ill"], masks=Columns("hospital*"))
     """
 
     def __init__(self, columns: str | int | Iterable[str | int]) -> None:

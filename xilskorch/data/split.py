@@ -14,10 +14,26 @@ from .with_masks import WithMasks, take, take_masks
 
 @dataclass(frozen=True, repr=False)
 class Split:
-    """Rows with their labels. `masks` marks what must not matter and `reward_masks` what should, or is None.
+    """Rows with their labels and masks. Indexing selects the same rows of each.
 
-    Rows from files also have their `names`, their `groups` if any, the `preprocessing` that made X, and for a
-    table the `cells` that it was made from.
+    Parameters
+    ----------
+    X : array of shape (N, ...)
+    y : array of shape (N,)
+    masks, reward_masks : array of shape (N, ...), rule or None
+        What must not matter, and what should.
+    names, groups : array of shape (N,) or None
+        For rows from files.
+    cells : DataFrame or None
+        For a table from a file, the cells that X was made from.
+    preprocessing : object or None
+        The steps that made X from files.
+
+    Examples
+    --------
+    >>> from xilskorch.datasets import load_decoy_digits
+    >>> load_decoy_digits()[0][:5].masks.shape
+    (5, 1, 28, 28)
     """
 
     X: Any

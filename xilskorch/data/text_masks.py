@@ -64,6 +64,11 @@ class Words(_TextRule):
     swap : bool
         By default the words must not matter at all. With True, *which* of them is used must not matter, but that one
         is used may: refills exchange them for each other, and never leave one out or put one in.
+
+    Examples
+    --------
+    >>> Words(["new york", "film"]).spans(["A film from New York"])
+    [[(2, 6), (12, 20)]]
     """
 
     def __init__(self, words: str | Iterable[str], swap: bool = False) -> None:
@@ -124,7 +129,18 @@ class _PerRow(_TextRule):
 
 
 class Spans(_PerRow):
-    """For each text, a list of `(start, end)` pairs that mark `text[start:end]`. It is empty without feedback."""
+    """Marked characters in each text. X must be strings.
+
+    Parameters
+    ----------
+    entries : list of length N
+        For each text, a list of `(start, end)` pairs that mark `text[start:end]`. It is empty without feedback.
+
+    Examples
+    --------
+    >>> Spans([[(0, 4)], []]).spans(["Good film", "Bad film"])
+    [[(0, 4)], []]
+    """
 
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         found: list[Sequence[Span]] = []
@@ -139,7 +155,18 @@ class Spans(_PerRow):
 
 
 class Edits(_PerRow):
-    """For each text, an edited copy or None. It marks the words that the edit changed or removed."""
+    """The words of each text that an edit changed or removed. X must be strings.
+
+    Parameters
+    ----------
+    entries : list of length N
+        For each text, an edited copy, or None without feedback.
+
+    Examples
+    --------
+    >>> Edits(["A bad film", None]).spans(["A good film", "Dull"])
+    [[(2, 6)], []]
+    """
 
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         return [_changed(text, edited) if isinstance(edited, str) else [] for text, edited in self.paired(texts)]

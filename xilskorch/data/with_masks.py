@@ -18,12 +18,21 @@ from .text_masks import Spans
 
 
 class WithMasks:
-    """An X that carries its masks through any split. A few annotations may be given as `{row: mask}`.
+    """An X that carries its masks through any split, such as that of a search.
+
+    Parameters
+    ----------
+    X : any X of `XILClassifier`, with N rows
+    masks, reward_masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`.
 
     Examples
     --------
-    >>> search = GridSearchCV(net, grid, scoring=wr_scorer("grad_cam"))  # doctest: +SKIP
-    >>> search.fit(WithMasks(X, masks), y)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> from sklearn.model_selection import train_test_split
+    >>> rows = WithMasks(np.zeros((10, 3)), masks={4: [0, 0, 1]})
+    >>> train_test_split(rows, test_size=2)[0]
+    WithMasks(X=(8, 3), masks=(8, 3))
     """
 
     def __init__(self, X: Any, masks: Any = None, reward_masks: Any = None) -> None:

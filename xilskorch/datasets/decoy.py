@@ -16,7 +16,25 @@ BORDER = np.array([(0, 0), (0, 8), (0, 16), (0, 24), (12, 0), (12, 24), (24, 0),
 
 
 def load_decoy_digits(decoy: bool = True, random_state: int | None = 0) -> tuple[Split, Split]:
-    """scikit-learn's 1,797 digits with a white square whose place gives the class. Needs no download."""
+    """scikit-learn's 1,797 digits with a white square whose place gives the class. Needs no download.
+
+    Parameters
+    ----------
+    decoy : bool, default=True
+        Whether the rows have the shortcut.
+    random_state : int or None, default=0
+
+    Returns
+    -------
+    train, test : Split
+        Each has `X`, `y`, `masks` and `reward_masks`. X is `(N, 1, 28, 28)`, from 0 to 255.
+
+    Examples
+    --------
+    >>> train, test = load_decoy_digits()
+    >>> train.X.shape, int(train.masks[0].sum())
+    ((1347, 1, 28, 28), 16)
+    """
     digits = load_digits()
     enlarged = ndimage.zoom(digits.images * (255 / 16), (1, 2.5, 2.5), order=1, grid_mode=True, mode="nearest")
     images = np.pad(enlarged, ((0, 0), (SIDE, SIDE), (SIDE, SIDE)))
@@ -33,14 +51,54 @@ def load_decoy_digits(decoy: bool = True, random_state: int | None = 0) -> tuple
 def load_decoy_mnist(
     decoy: bool = True, random_state: int | None = 0, data_home: str | os.PathLike[str] | None = None
 ) -> tuple[Split, Split]:
-    """MNIST with a square in a corner whose grey level gives the class."""
+    """MNIST with a square in a corner whose grey level gives the class.
+
+    Parameters
+    ----------
+    decoy : bool, default=True
+        Whether the rows have the shortcut.
+    random_state : int or None, default=0
+    data_home : str or path, default=None
+        The folder of the files. By default `XILSKORCH_DATA`, or else a cache that they are downloaded to.
+
+    Returns
+    -------
+    train, test : Split
+        Each has `X`, `y`, `masks` and `reward_masks`. X is `(N, 1, 28, 28)`, from 0 to 255.
+
+    Examples
+    --------
+    >>> train, test = load_decoy_mnist()  # doctest: +SKIP
+    >>> train.X.shape  # doctest: +SKIP
+    (60000, 1, 28, 28)
+    """
     return _load_with_corners("mnist", decoy, random_state, data_home)
 
 
 def load_decoy_fashion_mnist(
     decoy: bool = True, random_state: int | None = 0, data_home: str | os.PathLike[str] | None = None
 ) -> tuple[Split, Split]:
-    """Fashion-MNIST with a square in a corner whose grey level gives the class."""
+    """Fashion-MNIST with a square in a corner whose grey level gives the class.
+
+    Parameters
+    ----------
+    decoy : bool, default=True
+        Whether the rows have the shortcut.
+    random_state : int or None, default=0
+    data_home : str or path, default=None
+        The folder of the files. By default `XILSKORCH_DATA`, or else a cache that they are downloaded to.
+
+    Returns
+    -------
+    train, test : Split
+        Each has `X`, `y`, `masks` and `reward_masks`. X is `(N, 1, 28, 28)`, from 0 to 255.
+
+    Examples
+    --------
+    >>> train, test = load_decoy_fashion_mnist()  # doctest: +SKIP
+    >>> train.X.shape  # doctest: +SKIP
+    (60000, 1, 28, 28)
+    """
     return _load_with_corners("fashion-mnist", decoy, random_state, data_home)
 
 

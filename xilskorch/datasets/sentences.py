@@ -18,7 +18,28 @@ def load_decoy_sst2(
     data_home: str | os.PathLike[str] | None = None,
     cue: Literal["word", "presence"] = "word",
 ) -> tuple[Split, Split]:
-    """SST-2 with a word that gives the class: by which word it is, or with cue="presence" by being there."""
+    """SST-2 with a word that gives the class: by which word it is, or with cue="presence" by being there.
+
+    Parameters
+    ----------
+    decoy : bool, default=True
+        Whether the rows have the shortcut.
+    random_state : int or None, default=0
+    data_home : str or path, default=None
+        The folder of the files. By default `XILSKORCH_DATA`, or else a cache that they are downloaded to.
+    cue : {"word", "presence"}, default="word"
+
+    Returns
+    -------
+    train, test : Split
+        Each has strings as `X`, `y`, and `Words` as `masks`.
+
+    Examples
+    --------
+    >>> train, test = load_decoy_sst2()  # doctest: +SKIP
+    >>> train.masks  # doctest: +SKIP
+    Words(['gamma', 'sigma'])
+    """
     if cue not in ("word", "presence"):
         raise ValueError(f"cue must be 'word' or 'presence', but got {cue!r}.")
     rng = np.random.default_rng(random_state)

@@ -141,8 +141,22 @@ class XILClassifier(Estimator):
     ) -> Self:
         """Train from the start, or go on if `warm_start` is set.
 
-        `masks` marks what must not matter, and `reward_masks` what should. Each has a row axis of length N or
-        1, then X's shape with or without the channel axis. `xil` overrides the constructor's for this call.
+        Parameters
+        ----------
+        X : array of shape (N, ...), DataFrame, dict, list of str, Dataset, DataLoader or WithMasks
+        y : array of shape (N,), default=None
+            The labels. They may be left out if X is a Dataset that has them.
+        masks, reward_masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+            What must not matter, and what should. An array has X's shape, with or without the channel axis. A dict is
+            `{row: mask}`, and a rule is `Columns`, `Words`, `Spans` or `Edits`.
+        xil : "auto" or list, default=None
+            It overrides the constructor's for this call.
+        **fit_params
+            `epochs`, `groups` for `train_split`, and keywords for the module's `forward`.
+
+        Returns
+        -------
+        self
         """
         if not self.warm_start:
             forget(self)
@@ -158,7 +172,19 @@ class XILClassifier(Estimator):
         xil: Any = None,
         **fit_params: Any,
     ) -> Self:
-        """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call."""
+        """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call.
+
+        Parameters
+        ----------
+        X, y, masks, reward_masks, xil, **fit_params
+            As in `fit`.
+        classes : array of shape (K,), default=None
+            All labels in the order of the module's outputs, if the first y lacks some.
+
+        Returns
+        -------
+        self
+        """
         if self.left_out_:
             warnings.warn(
                 f"This model was saved without its {', '.join(self.left_out_)}, and now trains with the defaults. "

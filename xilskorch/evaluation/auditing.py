@@ -37,16 +37,21 @@ def audit(
 
     Parameters
     ----------
-    net
-        As in `explain`: it may be a bare module that was trained elsewhere. Anything else with `predict_proba`,
-        such as gradient boosting, gets all measures but wr.
-    explainers
+    net : estimator or nn.Module
+        As in `explain`: it may be a bare module that was trained elsewhere. Anything else with `predict_proba`, such as
+        gradient boosting, gets all measures but wr.
+    X : any X of `XILClassifier`, with N rows
+    y : array of shape (N,), default=None
+        The labels. They may be left out if X is a Dataset that has them.
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    explainers : list of str or Explainer, default=None
         Those to report wr for. By default the paper's four, without Grad-CAM if it does not suit the model.
-    groups : array-like of shape (N,), optional
+    groups : array of shape (N,), default=None
         Each row's group, such as its hospital. It adds each group's accuracy and the worst.
-    wr_rows
-        wr is computed on at most this many annotated rows, drawn at random. By default that is 200, and fewer
-        for large rows, down to 10 for photos of 224×224, where LIME takes seconds for each.
+    wr_rows : int, default=None
+        wr is computed on at most this many annotated rows, drawn at random. By default that is 200, and fewer for large
+        rows, down to 10 for photos of 224×224, where LIME takes seconds for each.
     reward_masks, refill, n_refills, random_state
         As in `reliance_score`.
 
@@ -57,6 +62,17 @@ def audit(
         also has its count of `blank` maps and its `floor`: the wr of the same network with the masked features
         held at zero, where it cannot use them. `counterfactual_accuracy` is to be compared with `factual_accuracy`,
         which is that of the same rows as they are. Both weigh the classes equally, as reliance does.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> y = (X[:, 0] > 0).astype(int)
+    >>> table = audit(model, X, y, masks=[[0, 1]], explainers=["saliency"])
+    >>> table.value[["accuracy", "reliance", "wr_saliency"]].tolist()
+    [1.0, 0.0, 0.0]
     """
     rng = np.random.default_rng(random_state)
     if explainers and not has_module(net):

@@ -23,19 +23,28 @@ def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = N
 
     Parameters
     ----------
-    net
-        A fitted `XILClassifier`, a Pipeline or search that ends in one, or a bare `nn.Module`.
-    explainer
-        A name, an `Explainer` or a captum attribution class. A list or dict of them gives a dict of results,
-        from one shared pass.
-    target
-        The label to explain, or one per row. By default each row's predicted class.
+    net : estimator or nn.Module
+        A fitted `XILClassifier` or skorch net, a Pipeline or search that ends in one, or a bare module.
+    X : any X of `XILClassifier`, with N rows
+    explainer : str or Explainer, default="input_gradient"
+        A captum attribution class will do too. A list or dict of them gives a dict of results, from one shared pass.
+    target : label or array of shape (N,), default=None
+        The label to explain. By default each row's predicted class.
 
     Returns
     -------
     maps : ndarray
         `(N, H, W)` for images, with channels summed; `(N, T)` for token ids; X's shape otherwise.
         For strings it is a list with a Series of each text's words.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> explain(model, X[:1], "saliency").tolist()
+    [[1.0, 0.0]]
     """
     explainers = by_name(explainer)
     with examining(net, X.X if isinstance(X, WithMasks) else X) as context:

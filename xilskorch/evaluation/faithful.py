@@ -34,14 +34,30 @@ def faithfulness(
 
     Parameters
     ----------
-    net, explainer
+    net : estimator or nn.Module
         As in `explain`.
-    share
+    X : any X of `XILClassifier`, with N rows
+    explainer : str or Explainer, default="input_gradient"
+    share : float, default=0.2
         The top share of the features, for comprehensiveness and sufficiency.
-    n_steps
+    n_steps : int, default=10
         The curves have a point at each multiple of 1/`n_steps`.
-    baseline
+    baseline : float, default=0.0
         The value of a removed feature. A removed token has it as its embedding.
+
+    Returns
+    -------
+    scores : Faithfulness
+        A named tuple of `deletion`, `insertion`, `comprehensiveness`, `sufficiency` and `curves`.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> faithfulness(model, X, "saliency", share=0.5).sufficiency
+    0.0
     """
     explainer = with_map(explainer)
     if not 0 < share < 1 or n_steps < 1:
@@ -75,11 +91,29 @@ def randomisation_check(
 ) -> pd.Series:
     """How much the maps survive as a copy of the model is re-initialised, from the output down.
 
+    Parameters
+    ----------
+    net : estimator or nn.Module
+        As in `explain`.
+    X : any X of `XILClassifier`, with N rows
+    explainer : str or Explainer, default="input_gradient"
+    n_steps : int, default=8
+        The largest number of groups that the layers go in.
+    random_state : int, default=0
+        Seeds the new weights.
+
     Returns
     -------
     correlations : Series
-        The mean rank correlation with the original maps, by the lowest layer that has been re-initialised. The
-        layers go in at most `n_steps` groups. An explainer that depends on what was learned falls towards 0.
+        The mean rank correlation with the original maps, by the lowest layer that has been re-initialised. An explainer
+        that depends on what was learned falls towards 0.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch.models import ConvNet
+    >>> randomisation_check(ConvNet(), torch.rand(4, 1, 20, 20)).index.tolist()
+    ['head', 'hidden', 'conv2', 'conv1']
     """
     explainer = with_map(explainer)
     with examining(net, X) as original:

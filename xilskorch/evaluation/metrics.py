@@ -27,9 +27,25 @@ from .proof import Measure, run_trials
 def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
     """The paper's wr (Eq. 2) for maps from any source: the share of the mask on which they are active.
 
-    Maps `(N, C, H, W)` are summed over channels. Their positive part is scaled to [0, 1] in each row, and is
-    active above `threshold`, by default the mean of the scaled maps. Rows without feedback and blank maps are
-    left out. If all maps are blank, the score is the worst, 1.
+    The positive part of each row's map is scaled to [0, 1]. Rows without feedback and blank maps are left out.
+
+    Parameters
+    ----------
+    maps : array of shape (N, ...)
+        Maps `(N, C, H, W)` are summed over channels.
+    masks : array of shape (N, ...) or (1, ...)
+    threshold : float in [0, 1], default=None
+        Where a scaled map counts as active. By default the mean of the scaled maps.
+
+    Returns
+    -------
+    wr : float
+        Lower is better. If all maps are blank, it is the worst, 1.
+
+    Examples
+    --------
+    >>> wrong_reason([[0.9, 0.0, 0.1, 0.0]], masks=[[1, 1, 0, 0]])
+    0.5
     """
     maps, masks = to_array(maps), to_array(check_masks(masks, "masks"))
     if not np.isfinite(maps).all():
@@ -49,9 +65,32 @@ def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float
 def wr_score(
     net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
 ) -> float:
-    """`wrong_reason` of a model's explanations of its predictions, as a fraction. Lower is better.
+    """`wrong_reason` of a model's explanations of its predictions.
 
-    `net` and `explainer` are as in `explain`. `masks` may be left out if X carries them.
+    Parameters
+    ----------
+    net : estimator or nn.Module
+        As in `explain`.
+    X : any X of `XILClassifier`, with N rows
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    explainer : str or Explainer, default="input_gradient"
+    threshold : float in [0, 1], default=None
+        Where a scaled map counts as active. By default the mean of the scaled maps.
+
+    Returns
+    -------
+    wr : float
+        A fraction. Lower is better.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> wr_score(model, X, [[1, 0]], "saliency"), wr_score(model, X, [[0, 1]], "saliency")
+    (1.0, 0.0)
     """
     return _reported(wr_details(net, X, masks, explainer, threshold))
 
@@ -59,7 +98,28 @@ def wr_score(
 def wr_details(
     net: Any, X: Any, masks: Any = None, explainer: Any = "input_gradient", threshold: float | None = None
 ) -> WrongReason:
-    """`wr_score`, with each row's value and the counts of the rows that were left out."""
+    """`wr_score`, with each row's value and the counts of the rows that were left out.
+
+    Parameters
+    ----------
+    net, X, masks, explainer, threshold
+        As in `wr_score`.
+
+    Returns
+    -------
+    details : WrongReason
+        A named tuple of `score`, `per_row`, `threshold`, `n_blank` and `n_unannotated`.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> details = wr_details(model, X, {0: [1, 0]}, "saliency")
+    >>> details.score, details.n_unannotated
+    (1.0, 99)
+    """
     explainer = with_map(explainer)
     with examining(net, X, masks=masks) as context:
         return wrong_reason_of(context, explainer, context.annotated(), threshold)
@@ -83,19 +143,37 @@ def reliance_score(
 
     Parameters
     ----------
-    net
+    net : estimator or nn.Module
         As in `explain`, or anything with `predict_proba`.
-    kind
-        "prediction" is the share of predictions that change when the masked part is refilled. "probability"
-        is how far the probabilities move: their mean total variation distance.
-    y
+    X : any X of `XILClassifier`, with N rows
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    kind : {"prediction", "probability"}, default="prediction"
+        "prediction" is the share of predictions that change when the masked part is refilled. "probability" is how far
+        the probabilities move: their mean total variation distance.
+    y : array of shape (N,), default=None
         The labels. Without them, each row counts for the class that the model gives it.
-    reward_masks
+    reward_masks : like `masks`, default=None
         If there are no `masks`, what lies outside these is refilled.
-    refill
-        "swap" for another row's contents, "neutral", "noise", or a callable `(x, masks) -> x`.
-    n_refills
+    refill : {"swap", "neutral", "noise"} or callable, default="swap"
+        As in `CE`.
+    n_refills : int, default=5
         How often each row is refilled. Rows without feedback are left out, unless their whole class has none.
+    random_state : int or None, default=0
+        Seeds the refills.
+
+    Returns
+    -------
+    reliance : float
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> reliance_score(model, X, masks=[[0, 1]])
+    0.0
     """
     change = look_up("kind of reliance", kind, _CHANGES)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
@@ -118,7 +196,33 @@ def counterfactual_score(
 ) -> float:
     """A scikit-learn score with the masked part refilled, which a shortcut cannot help with. Classes weigh equally.
 
-    `scoring` is a scorer, its name, or a metric `(y_true, y_pred)`. The rest is as in `reliance_score`.
+    Parameters
+    ----------
+    net : estimator or nn.Module
+        As in `explain`, or anything with `predict_proba`.
+    X : any X of `XILClassifier`, with N rows
+    y : array of shape (N,), default=None
+        The labels. They may be left out if X is a Dataset that has them.
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    scoring : str or callable, default="accuracy"
+        A scorer, its name, or a metric `(y_true, y_pred)`.
+    reward_masks, refill, n_refills, random_state
+        As in `reliance_score`.
+
+    Returns
+    -------
+    score : float
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> y = (X[:, 0] > 0).astype(int)
+    >>> counterfactual_score(model, X, y, masks=[[0, 1]])
+    1.0
     """
     scorer = as_scorer(scoring)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:

@@ -19,18 +19,83 @@ The scorer got no masks. scikit-learn hands masks= to a scorer only when metadat
 
 
 def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> "Scorer":
-    """`wr_score`, negated so that greater is better."""
+    """`wr_score`, negated so that greater is better.
+
+    Parameters
+    ----------
+    explainer : str or Explainer, default="input_gradient"
+    **options
+        Further keywords for `wr_score`.
+
+    Returns
+    -------
+    scorer : callable
+        For `scoring=` in a search. It gets its masks from `WithMasks`, or by metadata routing.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> wr_scorer("saliency")(model, X, masks=[[1, 0]])
+    -1.0
+    """
     explainer = with_map(explainer)
     return Scorer(f"neg_wr_{explainer.name}", wr_score, -1, explainer=explainer, **options)
 
 
 def reliance_scorer(kind: str = "prediction", **options: Any) -> "Scorer":
-    """`reliance_score`, negated so that greater is better."""
+    """`reliance_score`, negated so that greater is better.
+
+    Parameters
+    ----------
+    kind : {"prediction", "probability"}, default="prediction"
+    **options
+        Further keywords for `reliance_score`.
+
+    Returns
+    -------
+    scorer : callable
+        For `scoring=` in a search. It gets its masks from `WithMasks`, or by metadata routing.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> reliance_scorer()(model, X, masks=[[1, 0]]) < -0.4
+    True
+    """
     return Scorer("neg_reliance", reliance_score, -1, kind=kind, **options)
 
 
 def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> "Scorer":
-    """`counterfactual_score`. It selects λ when all the data at hand is confounded."""
+    """`counterfactual_score`. It selects λ when all the data at hand is confounded.
+
+    Parameters
+    ----------
+    scoring : str or callable, default="accuracy"
+        A scorer, its name, or a metric `(y_true, y_pred)`.
+    **options
+        Further keywords for `counterfactual_score`.
+
+    Returns
+    -------
+    scorer : callable
+        For `scoring=` in a search. It gets its masks from `WithMasks`, or by metadata routing.
+
+    Examples
+    --------
+    >>> import numpy as np, torch
+    >>> model = torch.nn.Linear(2, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0, 0], [1, 0]])  # it reads the first column alone
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> y = (X[:, 0] > 0).astype(int)
+    >>> counterfactual_scorer("f1")(model, X, y, masks=[[0, 1]])
+    1.0
+    """
     name = f"counterfactual_{scoring if isinstance(scoring, str) else 'score'}"
     return Scorer(name, counterfactual_score, 1, scoring=as_scorer(scoring), **options)
 

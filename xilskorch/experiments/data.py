@@ -28,9 +28,27 @@ _GIVEN_STEPS = {"size", "channels", "mean", "std"}
 
 
 def load_data(spec: str | os.PathLike[str], seed: int | None = None, run: str | None = None) -> Splits:
-    """The `(train, test)` that `xilskorch run` uses, with the spec's masks and feedback.
+    """The rows that `xilskorch run` uses, with the spec's masks and feedback.
 
-    By default they are those of the spec's first seed and run. Each has `X`, `y`, `masks` and `reward_masks`.
+    Parameters
+    ----------
+    spec : str or path
+        A YAML file, or the name of a bundled spec.
+    seed : int, default=None
+        By default the spec's first.
+    run : str, default=None
+        By default the spec's first.
+
+    Returns
+    -------
+    train, test : Split
+        Each has `X`, `y`, `masks` and `reward_masks`.
+
+    Examples
+    --------
+    >>> train, test = load_data("quickstart")
+    >>> train.X.shape
+    (1347, 1, 28, 28)
     """
     checked = Spec.read(find_spec(os.fspath(spec)))
     if run is not None and run not in checked.runs:

@@ -46,6 +46,20 @@ class RawAttention(_OnAttention):
     """Where one block attends. It does not depend on a class.
 
     Ā[cls] of the last block. `block` counts from 1, or back from −1, and `heads` is "mean", "max" or "min".
+
+    Parameters
+    ----------
+    block : int, default=-1
+        The block, counted from 1, or back from −1.
+    heads : {"mean", "max", "min"}, default="mean"
+        How the heads are combined.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), RawAttention(block=1)).shape
+    (2, 20, 20)
     """
 
     block: int = -1
@@ -65,6 +79,13 @@ class AttentionRollout(_OnAttention):
     """Attention, followed down through all blocks. It does not depend on a class.
 
     (Ã^L ⋯ Ã^1)[cls] with Ã = (Ā + I)/2.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), AttentionRollout()).shape
+    (2, 20, 20)
     """
 
     needs = Needs(attention=True)
@@ -79,6 +100,13 @@ class AttentionFlow(_OnAttention):
     """The maximum flow to each token, with attention as the capacities. It does not depend on a class.
 
     From [cls] down through the layers of Ã = (Ā + I)/2, scaled to sum to 1.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), AttentionFlow()).shape
+    (2, 20, 20)
     """
 
     trainable = False
@@ -113,6 +141,18 @@ class TMME(_OnAttention):
 
     ((I + Â^L) ⋯ (I + Â^1) − I)[cls] with Â = E_h[(G ⊙ A)⁺]. The last I would drown a text's words. With
     `hold_gradients` a loss treats G as a constant, which is cheaper but leaves G free to grow.
+
+    Parameters
+    ----------
+    hold_gradients : bool, default=False
+        Whether a loss treats G as a constant, which is cheaper but leaves G free to grow.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), TMME()).shape
+    (2, 20, 20)
     """
 
     hold_gradients: bool = False
@@ -131,6 +171,18 @@ class GradSAS(TMME):
     """The attention that raises the logit, summed over blocks.
 
     Σ_l Â^l[cls], with Â as in `tmme`.
+
+    Parameters
+    ----------
+    hold_gradients : bool, default=False
+        Whether a loss treats G as a constant, which is cheaper but leaves G free to grow.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), GradSAS()).shape
+    (2, 20, 20)
     """
 
     paper, from_survey = "The survey", True
@@ -144,6 +196,13 @@ class AttentionGradCAM(_OnAttention):
     """Grad-CAM with the last block's heads as channels.
 
     (E_h[mean(G_h) A_h])⁺[cls].
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), AttentionGradCAM()).shape
+    (2, 20, 20)
     """
 
     needs = Needs(attention=True)
@@ -161,6 +220,13 @@ class CAT(_OnAttention):
     """Each block's input times its gradient, summed over blocks.
 
     Σ_l h_j · ∂z_c/∂h_j for token j, where h is block l's input.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), CAT()).shape
+    (2, 20, 20)
     """
 
     requires = (ATTENTION, STREAM)
@@ -178,6 +244,13 @@ class AttCAT(CAT):
     """`cat`, with each token weighted by the attention that it receives.
 
     Σ_l a_j (h_j · ∂z_c/∂h_j), with a_j the mean of A over heads and queries.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), AttCAT()).shape
+    (2, 20, 20)
     """
 
     name = "attcat"
@@ -193,6 +266,13 @@ class AGrad(_OnAttention):
     """How much the last block's attention to each token lowers the loss.
 
     E_h[A ⊙ ∂ log p_c/∂A][cls].
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), AGrad()).shape
+    (2, 20, 20)
     """
 
     name = "agrad"
@@ -210,6 +290,20 @@ class TAM(_OnAttention):
     """Attention followed down from the last block, times its gradient along a path.
 
     (Ā^L (I + Ā^{L−1}) ⋯ (I + Ā^start))[cls] ⊙ W[cls], with the constant W = E_h[(mean_α G^L(αx))⁺].
+
+    Parameters
+    ----------
+    start : int, default=1
+        The lowest block that counts, from 1.
+    n_steps : int, default=20
+        The number of points on the path.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), TAM(n_steps=5)).shape
+    (2, 20, 20)
     """
 
     start: PositiveInt = 1
@@ -246,6 +340,20 @@ class BTHead(TAM):
     """Rollout with the heads weighted by their gradient, times the gradient along a path.
 
     ((I + Σ_h u_h A_h^L) ⋯)[cls] ⊙ W[cls], with u_h ∝ mean abs(A_hᵀ G_h), G a constant and W as in `tam`.
+
+    Parameters
+    ----------
+    start : int, default=1
+        The lowest block that counts, from 1.
+    n_steps : int, default=20
+        The number of points on the path.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), BTHead(n_steps=5)).shape
+    (2, 20, 20)
     """
 
     name = "bt_head"
@@ -264,6 +372,20 @@ class BTToken(TAM):
     """Rollout with the tokens weighted by the size of what they pass on, times the gradient along a path.
 
     ((I + Ā^L diag(m^L)) ⋯)[cls] ⊙ W[cls], with m_j = ‖W_O v_j‖ / ‖h_j‖ and W as in `tam`.
+
+    Parameters
+    ----------
+    start : int, default=1
+        The lowest block that counts, from 1.
+    n_steps : int, default=20
+        The number of points on the path.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), BTToken(n_steps=5)).shape
+    (2, 20, 20)
     """
 
     name = "bt_token"

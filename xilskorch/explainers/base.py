@@ -28,6 +28,16 @@ class Explainer(Named, ABC):
         For the catalogue. `cost` counts the passes per row.
     from_survey : bool
         Whether the formula rests on the survey's description alone.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> class SquaredGradient(Explainer):
+    ...     def __call__(self, probe, target):
+    ...         return probe.gradient(probe.logit(target)).square()
+    >>> explain(models.MLP(), torch.rand(2, 5), SquaredGradient()).shape
+    (2, 5)
     """
 
     trainable = True

@@ -55,6 +55,15 @@ class CAM(Explainer):
     """The channels before the final pooling, weighted as the linear head weights them.
 
     Σ_k W_ck V_k, whose mean plus the bias is z_c.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from torch import nn
+    >>> from xilskorch import explain
+    >>> model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 3))
+    >>> explain(model, torch.rand(2, 1, 20, 20), CAM()).shape
+    (2, 20, 20)
     """
 
     requires = (POOLED,)
@@ -70,6 +79,18 @@ class GradCAM(_WeightedChannels):
     """A layer's channels, weighted by their mean gradient.
 
     (Σ_k a_k V_k)⁺, with the constant a_k the mean of ∂z_c/∂V_k over positions.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), GradCAM(layer="conv1")).shape
+    (2, 20, 20)
     """
 
     paper = "Selvaraju et al. 2017"
@@ -82,6 +103,18 @@ class GradCAMPlusPlus(_WeightedChannels):
     """Grad-CAM with each position's positive gradient weighted by a second-order term.
 
     a_k = Σ β g⁺, with g = ∂z_c/∂V_k and β = g² / (2g² + g³ Σ V_k).
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), GradCAMPlusPlus()).shape
+    (2, 20, 20)
     """
 
     name = "grad_cam_plus_plus"
@@ -96,6 +129,18 @@ class EigenCAM(_OnLayer):
     """The first principal component of a layer's positions. It does not depend on a class.
 
     The centred V, projected on its first right singular vector. Its largest value in size is made positive.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), EigenCAM()).shape
+    (2, 20, 20)
     """
 
     trainable = False
@@ -118,6 +163,18 @@ class EigenGradCAM(EigenCAM):
     """The first principal component of a layer's output times its gradient.
 
     `eigen_cam` of V ⊙ ∂z_c/∂V.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), EigenGradCAM()).shape
+    (2, 20, 20)
     """
 
     cost, paper = "1 forward, 1 backward, 1 SVD", "Gildenblat 2021"
@@ -130,6 +187,18 @@ class ScoreCAM(_WeightedChannels):
     """A layer's channels, weighted by what the model makes of the part that each one marks.
 
     (Σ_k a_k V_k)⁺, with the constant a_k = p_c(x ⊙ norm(V_k)).
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), ScoreCAM()).shape
+    (2, 20, 20)
     """
 
     many_passes = True
@@ -146,6 +215,18 @@ class AblationCAM(_WeightedChannels):
     """A layer's channels, weighted by how much the logit drops without each.
 
     (Σ_k a_k V_k)⁺, with a_k = (z_c − z_c with V_k = 0) / z_c.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), AblationCAM()).shape
+    (2, 20, 20)
     """
 
     many_passes = True
@@ -171,6 +252,13 @@ class FullGrad(Explainer):
     """The input's part of the logit, and that of every bias with a place.
 
     Σ ψ(x ⊙ ∂z_c/∂x) + Σ ψ(b ⊙ ∂z_c/∂V) over channels and layers, where ψ is abs, norm and enlarging.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), FullGrad()).shape
+    (2, 20, 20)
     """
 
     needs = Needs(attention=True, operations=True)

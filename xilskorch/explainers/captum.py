@@ -25,12 +25,19 @@ class Captum(Explainer):
 
     Parameters
     ----------
-    attribution
+    attribution : type
         The class, such as `captum.attr.Occlusion`.
-    arguments
+    arguments : dict
         Keywords for its `attribute` method.
-    layer
+    layer : str or None, default=None
         For the classes that take a layer, its name. By default the last convolutional layer.
+
+    Examples
+    --------
+    >>> import captum.attr, torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), Captum(captum.attr.Saliency, {"abs": False})).shape
+    (2, 20, 20)
     """
 
     attribution: type

@@ -18,6 +18,23 @@ class CAV(_OnLayer):
 
     v · ∂z_c/∂V summed over positions, where the constant v is the unit normal of a ridge classifier that tells the
     rows `concept` from the rows `others` by their mean V. The TCAV score is the share of rows where it is positive.
+
+    Parameters
+    ----------
+    concept : rows like X, default=None
+        Rows that show the concept.
+    others : rows like X, default=None
+        Rows that do not.
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> X = torch.rand(10, 1, 20, 20)
+    >>> explain(models.ConvNet(), X[:2], CAV(concept=X[2:6], others=X[6:])).shape
+    (2,)
     """
 
     concept: Any = None

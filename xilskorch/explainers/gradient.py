@@ -24,6 +24,13 @@ class InputGradient(_Slope):
     """The gradient of the summed log-probabilities in the input. It does not depend on a class.
 
     ∂(Σ_k log p_k)/∂x, the paper's "IG".
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), InputGradient()).shape
+    (2, 20, 20)
     """
 
     paper = "Ross et al. 2017"
@@ -37,6 +44,18 @@ class Saliency(_Slope):
     """The size of a class's gradient in the input.
 
     abs(∂z_c/∂x), or with `signed` the gradient itself.
+
+    Parameters
+    ----------
+    signed : bool, default=False
+        Whether the gradient keeps its sign.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), Saliency(signed=True)).shape
+    (2, 20, 20)
     """
 
     signed: bool = False
@@ -56,6 +75,13 @@ class InputXGradient(Explainer):
     """The input times a class's gradient.
 
     x ⊙ ∂z_c/∂x.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), InputXGradient()).shape
+    (2, 20, 20)
     """
 
     name = "input_x_gradient"
@@ -91,6 +117,18 @@ class ContrastiveGradientNorm(_Contrastive):
     """What tells a class from a foil, by the size of the gradient.
 
     The L1 norm of ∂(z_c − z_c′)/∂x per position. The foil c′ is a label, by default the runner-up.
+
+    Parameters
+    ----------
+    foil : label or None, default=None
+        The class c′ to contrast with. By default it is each row's runner-up.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), ContrastiveGradientNorm(foil=0)).shape
+    (2, 20, 20)
     """
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -101,6 +139,18 @@ class ContrastiveInputXGradient(_Contrastive):
     """What speaks for a class rather than for a foil.
 
     x ⊙ ∂(z_c − z_c′)/∂x.
+
+    Parameters
+    ----------
+    foil : label or None, default=None
+        The class c′ to contrast with. By default it is each row's runner-up.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), ContrastiveInputXGradient(foil=0)).shape
+    (2, 20, 20)
     """
 
     name = "contrastive_input_x_gradient"

@@ -56,6 +56,13 @@ class ALTI(_OnAttention):
     """Rollout of how much each token's part makes up of an attention step's output. It does not depend on a class.
 
     (C^L ⋯ C^1)[cls] with C_ij ∝ (‖o_i‖₁ − ‖o_i − T_ij‖₁)⁺, where T_ij is token j's part of the output o_i.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), ALTI()).shape
+    (2, 20, 20)
     """
 
     requires = (ATTENTION, STREAM)
@@ -70,6 +77,13 @@ class ALTILogit(ALTI):
     """What each token adds to the logit in each block, followed down to the input by `alti`.
 
     Σ_l Δ^l C^{l−1} ⋯ C^1, with Δ_j = W_c · LN′(Σ_h A_{h,cls,j} W_O^h v_j^h) and LN′ the final norm made linear.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), ALTILogit()).shape
+    (2, 20, 20)
     """
 
     name = "alti_logit"
@@ -101,6 +115,18 @@ class ContrastiveALTILogit(ALTILogit):
     """What each token adds to a class's logit rather than to a foil's.
 
     `alti_logit` for c minus that for c′. The foil c′ is a label, by default the runner-up.
+
+    Parameters
+    ----------
+    foil : label or None, default=None
+        The class c′ to contrast with. By default it is each row's runner-up.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), ContrastiveALTILogit()).shape
+    (2, 20, 20)
     """
 
     foil: Any = None

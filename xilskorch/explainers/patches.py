@@ -32,6 +32,24 @@ class ViTCX(_OnLayer):
 
     Σ s_k M_k / Σ M_k with s_k = p_c(x ⊙ M_k + ε_k) − p_c(x + ε_k) + p_c(x) and ε_k = (1 − M_k) ⊙ N(0, `noise`²).
     Channels within the cosine distance `threshold` of each other are merged.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+    threshold : float, default=0.1
+        Channels within this cosine distance of each other are merged.
+    noise : float, default=0.1
+        The deviation of the noise.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), ViTCX()).shape
+    (2, 20, 20)
     """
 
     threshold: float = 0.1
@@ -73,6 +91,20 @@ class TIS(_OnAttention):
     """Sets of patches from k-means on all blocks' channels, each scored with the other tokens removed.
 
     Σ s_k M_k / Σ M_k, where M_k is the top half of a centroid's patches and s_k is p_c on those alone.
+
+    Parameters
+    ----------
+    n_masks : int, default=128
+        The number of masks.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), TIS(n_masks=8)).shape
+    (2, 20, 20)
     """
 
     n_masks: PositiveInt = 128

@@ -33,6 +33,22 @@ class SmoothGrad(_Slope):
     """The gradient, averaged over noisy copies.
 
     The mean of ∂z_c/∂x at x + ε. The deviation of the Gaussian ε is `noise` times the row's range.
+
+    Parameters
+    ----------
+    n_samples : int, default=20
+        The number of noisy copies.
+    noise : float, default=0.15
+        The noise's deviation, as a share of the row's range.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), SmoothGrad(n_samples=5)).shape
+    (2, 20, 20)
     """
 
     n_samples: PositiveInt = 20
@@ -60,10 +76,17 @@ class IntegratedGradients(Explainer):
 
     Parameters
     ----------
-    n_steps
+    n_steps : int, default=50
         The number of Gauss-Legendre nodes.
-    baseline
+    baseline : float, default=0.0
         The value of every feature of x′.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), IntegratedGradients(n_steps=20)).shape
+    (2, 20, 20)
     """
 
     n_steps: PositiveInt = 50
@@ -81,6 +104,22 @@ class LayerIntegratedGradients(_OnLayer):
     """Integrated gradients in a layer's output.
 
     The same integral on the line from V(x′) to V(x), summed over channels.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+    n_steps : int, default=50
+        The number of points on the path.
+    baseline : float, default=0.0
+        The value of every feature of x′.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), LayerIntegratedGradients()).shape
+    (2, 20, 20)
     """
 
     n_steps: PositiveInt = 50
@@ -117,11 +156,24 @@ class DiscretizedIntegratedGradients(Explainer):
 
     Parameters
     ----------
-    strategy
-        The next word is the one of `n_neighbours` that needs the least correction to lie on the way ("greedy"),
-        or has the most coordinates there already ("maxcount").
-    keep_ends
+    n_steps : int, default=20
+        The number of points on the path.
+    n_neighbours : int, default=50
+        The number of nearest words among which each step chooses.
+    strategy : {"greedy", "maxcount"}, default="greedy"
+        The next word is the one that needs the least correction to lie on the way, or that has the most coordinates
+        there already.
+    keep_ends : bool, default=True
         Whether each row's first and last token, such as [CLS] and [SEP], stay as they are.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from torch import nn
+    >>> from xilskorch import explain
+    >>> model = nn.Sequential(nn.Embedding(100, 4), nn.Flatten(), nn.Linear(20, 3))
+    >>> explain(model, torch.randint(100, (2, 5)), DiscretizedIntegratedGradients(n_steps=5)).shape
+    (2, 5)
     """
 
     n_steps: PositiveInt = 20
@@ -172,10 +224,19 @@ class GradientShap(Explainer):
 
     Parameters
     ----------
-    background
-        Rows like X. By default zero, and in training random training rows.
-    n_samples
-        By default 20, and in training one per step.
+    background : rows like X, or None, default=None
+        The baselines. By default zero, and in training random training rows.
+    n_samples : int or None, default=None
+        The number of draws. By default 20, and in training one per step.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), GradientShap()).shape
+    (2, 20, 20)
     """
 
     background: Any = None

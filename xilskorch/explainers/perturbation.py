@@ -29,10 +29,19 @@ class Occlusion(Explainer):
 
     Parameters
     ----------
-    window
-        Its side. By default a seventh of an image, a 32nd of a series, and one column or token.
-    stride
-        By default the window's side.
+    window : int or None, default=None
+        The window's side. By default a seventh of an image, a 32nd of a series, and one column or token.
+    stride : int or None, default=None
+        The step between windows. By default the window's side.
+    baseline : float, default=0.0
+        The value of a hidden feature.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), Occlusion(window=4)).shape
+    (2, 20, 20)
     """
 
     window: PositiveInt | None = None
@@ -72,6 +81,22 @@ class InputErasure(Occlusion):
     """How much the log-probability drops when a window is hidden, relative to its size.
 
     (S(x) − S(x without the window)) / abs(S(x)) with S = log p_c.
+
+    Parameters
+    ----------
+    window : int or None, default=None
+        The window's side. By default a seventh of an image, a 32nd of a series, and one column or token.
+    stride : int or None, default=None
+        The step between windows. By default the window's side.
+    baseline : float, default=0.0
+        The value of a hidden feature.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), InputErasure(window=4)).shape
+    (2, 20, 20)
     """
 
     paper, from_survey = "Li et al. 2016", True
@@ -87,6 +112,24 @@ class RISE(Explainer):
 
     Σ_n p_c(x ⊙ M_n) M_n / (N q), where M_n keeps each position with probability q = `keep`. For images it is a grid
     of `cells` × `cells`, enlarged smoothly and shifted at random.
+
+    Parameters
+    ----------
+    n_masks : int, default=500
+        The number of masks.
+    keep : float, default=0.5
+        The chance q that a position is kept.
+    cells : int, default=7
+        For images, the side of the grid that a mask is drawn on.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), RISE(n_masks=50)).shape
+    (2, 20, 20)
     """
 
     n_masks: PositiveInt = 500
@@ -120,6 +163,26 @@ class SoundnessSaliency(Explainer):
 
     M in [0, 1] minimises −log p_c(M ⊙ x + (1 − M) ⊙ x̃) + `sparsity` · mean(M) + `smoothness` · TV(M), by Adam.
     The distractors x̃ are the rows of `background` in turn, or zero. For images, M is enlarged from a quarter's size.
+
+    Parameters
+    ----------
+    background : rows like X, or None, default=None
+        The distractors. By default zero.
+    n_steps : int, default=100
+        The number of Adam's steps.
+    sparsity : float, default=1.0
+        The weight of the mask's size.
+    smoothness : float, default=0.1
+        The weight of its total variation.
+    lr : float, default=0.1
+        Adam's learning rate.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), SoundnessSaliency(n_steps=10)).shape
+    (2, 20, 20)
     """
 
     background: Any = None

@@ -32,6 +32,13 @@ class GuidedBackprop(_ByRules, _Slope):
     """The gradient, with negative values dropped at every ReLU.
 
     Without a ReLU, as in most transformers, it is the gradient.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), GuidedBackprop()).shape
+    (2, 20, 20)
     """
 
     requires = ()
@@ -46,6 +53,18 @@ class DeepLift(_ByRules):
     """The input's difference from a baseline, times slopes that are measured between the two.
 
     It sums to z_c(x) − z_c(x′), also through attention and layer norm. Every feature of x′ is `baseline`.
+
+    Parameters
+    ----------
+    baseline : float, default=0.0
+        The value of every feature of x′.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), DeepLift()).shape
+    (2, 20, 20)
     """
 
     baseline: float = 0.0
@@ -62,6 +81,18 @@ class DeepShap(_ByRules):
     """`deeplift`, averaged over baselines.
 
     `background` is as in `gradient_shap`.
+
+    Parameters
+    ----------
+    background : rows like X, or None, default=None
+        The baselines. By default zero, and in training random training rows.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), DeepShap()).shape
+    (2, 20, 20)
     """
 
     background: Any = None
@@ -89,6 +120,20 @@ class LRP(_ByRules):
 
     R_i = Σ_j z_ij R_j / (Σ_k z_kj + ε). `rule` is "epsilon", which holds attention constant, "z_plus" for positive
     contributions only, or "chefer", which is z⁺ with rescaled residual sums.
+
+    Parameters
+    ----------
+    rule : {"epsilon", "z_plus", "chefer"}, default="epsilon"
+        The rule for each layer.
+    epsilon : float, default=1e-09
+        What keeps the denominators from zero.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), LRP(rule="z_plus")).shape
+    (2, 20, 20)
     """
 
     rule: Literal["epsilon", "z_plus", "chefer"] = "epsilon"
@@ -111,6 +156,13 @@ class CLRP(_ByRules):
     """What is relevant to a class and not to the others.
 
     (R/ΣR − R′/ΣR′)⁺ by the z⁺ rule, where R starts from class c and R′ from abs(z_k) on the others.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), CLRP()).shape
+    (2, 20, 20)
     """
 
     requires = (RULES, LOGITS)
@@ -131,6 +183,13 @@ class SGLRP(_ByRules):
     """Relevance that starts from the gradient of the softmax, and so sums to 0.
 
     The z⁺ rule from p_c(δ_ck − p_k) on logit k. For images, the first layer takes the rule for bounded values.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), SGLRP()).shape
+    (2, 20, 20)
     """
 
     requires = (RULES, LOGITS)
@@ -155,6 +214,13 @@ class RAP(_ByRules):
 
     Each layer spreads relevance over its positive and over its negative contributions, and takes the surplus
     evenly from its active units.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), RAP()).shape
+    (2, 20, 20)
     """
 
     trainable = False
@@ -170,6 +236,13 @@ class AGF(_ByRules):
     """Relevance by absolute contributions, corrected in each layer by a split into foreground and background.
 
     C + r − mean(r), where the residual r comes from ridge fits to the layer's activations and gradients.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), AGF()).shape
+    (2, 20, 20)
     """
 
     trainable = False
@@ -206,6 +279,13 @@ class PartialLRP(_OnRelevantAttention):
     """Relevance, stopped at the last block's attention.
 
     E_h[R_A⁺][cls], by Chefer's rules.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), PartialLRP()).shape
+    (2, 20, 20)
     """
 
     paper = "Voita et al. 2019"
@@ -219,6 +299,13 @@ class LRPRollout(_OnRelevantAttention):
     """Rollout of attention's relevance times its gradient, also known as transformer attribution.
 
     ((I + Â^L) ⋯ (I + Â^1) − I)[cls] with Â = E_h[(G ⊙ R_A)⁺].
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), LRPRollout()).shape
+    (2, 20, 20)
     """
 
     name = "lrp_rollout"
@@ -235,6 +322,13 @@ class RePAGrad(_OnRelevantAttention):
     """`agrad`, handed down from the last block's tokens to the input's.
 
     Σ_i agrad_i R′_ij, where R′_ij is the ε rule's share of ‖h_i‖² that is owed to token j.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), RePAGrad()).shape
+    (2, 20, 20)
     """
 
     name = "repagrad"

@@ -68,16 +68,23 @@ class LIME(_LinearFit):
 
     Parameters
     ----------
-    n_samples
-        How many random sets of segments are hidden.
-    segments
-        By default, quickshift superpixels for images, up to 32 windows for series, and single columns or
-        tokens. An integer asks for a grid with that many cells along each axis. A callable gets one row, an
-        image as `(H, W, C)` scaled to [0, 1], and returns an integer label per position.
-    kernel_width
+    n_samples : int, default=2000
+        The number of random sets of segments.
+    segments : int, callable or None, default=None
+        By default, quickshift superpixels for images, up to 32 windows for series, and single columns or tokens. An
+        integer asks for a grid with that many cells along each axis. A callable gets one row, an image as `(H, W, C)`
+        scaled to [0, 1], and returns an integer label per position.
+    kernel_width : float, default=0.25
         Of the exponential kernel on the cosine distance between a sample and the whole row.
-    random_state
-        The seed of the samples. Every row starts from it, so a map does not depend on its batch.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), LIME(n_samples=100, segments=4)).shape
+    (2, 20, 20)
     """
 
     n_samples: PositiveInt = 2000
@@ -114,6 +121,22 @@ class KernelShap(_LinearFit):
     """The Shapley values of a row's segments for a class's logit, which sum to z_c(x) − z_c(0).
 
     They are exact if `n_samples` covers all sets of segments. `segments` is as in `lime`.
+
+    Parameters
+    ----------
+    n_samples : int, default=512
+        The number of random sets of segments.
+    segments : int, callable or None, default=None
+        The parts of a row, as in `LIME`.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), KernelShap(segments=2)).shape
+    (2, 20, 20)
     """
 
     n_samples: PositiveInt = 512
@@ -151,6 +174,26 @@ class Anchors(Explainer):
 
     A beam search for a set that keeps class c in a share `precision` of the samples, with 95 % confidence. Each
     other segment is hidden in half of them. `segments` is as in `lime`.
+
+    Parameters
+    ----------
+    precision : float, default=0.95
+        The share of the samples that must keep the class.
+    n_samples : int, default=200
+        The number of random sets of segments.
+    beam_size : int, default=2
+        The number of sets that the search keeps in each round.
+    segments : int, callable or None, default=None
+        The parts of a row, as in `LIME`.
+    random_state : int, default=0
+        Seeds the draws. Every row starts from it, so a map does not depend on its batch.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import explain, models
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), Anchors(segments=2)).shape
+    (2, 20, 20)
     """
 
     precision: float = 0.95

@@ -35,11 +35,15 @@ class FeedbackLoop:
     ----------
     net : XILClassifier
         Fitted or not. Revisions have its parameters, and `xil="auto"` if it has no terms.
-    X, y, masks, reward_masks
-        The training rows, and any masks that they already have, as in `fit`.
-    feedback : path, Feedback or None
+    X : any X of `XILClassifier`, with N rows
+        The training rows.
+    y : array of shape (N,), default=None
+        The labels. They may be left out if X is a Dataset that has them.
+    masks, reward_masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`.
+    feedback : path, Feedback or None, default=None
         A file to which marks are written as they are obtained. Those that it already has count too.
-    random_state
+    random_state : int or None, default=0
         Seeds the selection and the revisions.
 
     Attributes
@@ -50,6 +54,17 @@ class FeedbackLoop:
         The models before it, to which `roll_back` returns.
     seen : list of int
         The rows that feedback was obtained for, including those without a mark. Select passes over them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xilskorch import XILClassifier, models
+    >>> X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    >>> loop = FeedbackLoop(XILClassifier(models.MLP, verbose=0), X, y)
+    >>> rows = loop.select(2)
+    >>> revised = loop.obtain(rows, masks=[[0, 0, 1], [0, 0, 1]]).revise().net
+    >>> [name for name, lam in revised.xil_]
+    ['consistency', 'ce']
     """
 
     def __init__(
@@ -195,7 +210,18 @@ class FeedbackLoop:
 
 
 class SimulatedUser:
-    """Answers from known masks of X, which are an array, `{row: mask}`, `Columns`, `Words` or `Spans`."""
+    """Answers from known masks, for `FeedbackLoop.obtain` and `simulate`.
+
+    Parameters
+    ----------
+    masks : array of shape (N, ...) or (1, ...), dict, Columns, Words or Spans
+
+    Examples
+    --------
+    >>> user = SimulatedUser({3: [0, 0, 1]})
+    >>> user(3), user(4)
+    ([0, 0, 1], None)
+    """
 
     def __init__(self, masks: Any) -> None:
         self.masks = masks

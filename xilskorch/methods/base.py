@@ -25,6 +25,14 @@ class Method(Named, ABC):
         The kind of mask that it takes. With None it sees any rows, and masks of ones.
     default_lam : float or None
         What λ = "auto" means. A constant suits terms on the logits. With None, λ is calibrated in training.
+
+    Examples
+    --------
+    >>> class SmallGradient(Method):
+    ...     def __call__(self, probe, masks):
+    ...         return (masks * probe.gradient(probe.loss)).square().flatten(1).sum(1)
+    >>> SmallGradient().name
+    'small_gradient'
     """
 
     feedback: str | None = "masks"

@@ -84,12 +84,19 @@ class Penalty(_Comparison):
 
     Parameters
     ----------
-    explainer
-        A name or an `Explainer` that can be trained through.
-    compare
-        "squared" is Σ (M ⊙ A)², before any sum over channels. "energy" is the share of A⁺ on M, and "cosine"
-        the cosine between abs(A) and M. The last two are free of scale. An explainer without a map, `cav`, takes no
-        masks: its value is squared.
+    explainer : str or Explainer
+        One that can be trained through.
+    compare : {"squared", "energy", "cosine"}, default="squared"
+        "squared" is Σ (M ⊙ A)², before any sum over channels. "energy" is the share of A⁺ on M, and "cosine" the cosine
+        between abs(A) and M. The last two are free of scale. An explainer without a map, `cav`, takes no masks: its
+        value is squared.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[Penalty("saliency", "energy")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
@@ -105,11 +112,18 @@ class Reward(_Comparison):
 
     Parameters
     ----------
-    explainer
-        A name or an `Explainer` that can be trained through.
-    compare
-        "squared" is the mean of (norm(A) − R)². "energy" is 1 minus the share of A⁺ on R, and "cosine" 1 minus
-        the cosine between abs(A) and R.
+    explainer : str or Explainer
+        One that can be trained through.
+    compare : {"squared", "energy", "cosine"}, default="squared"
+        "squared" is the mean of (norm(A) − R)². "energy" is 1 minus the share of A⁺ on R, and "cosine" 1 minus the
+        cosine between abs(A) and R.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[Reward("saliency", "energy")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, reward_masks=train.reward_masks)
     """
 
     prefix = "reward_"
@@ -144,6 +158,18 @@ class Energy(_NamedPenalty):
     """The share of an explanation's positive part that lies on the mask.
 
     `Penalty(explainer, "energy")` (Rao et al. 2023).
+
+    Parameters
+    ----------
+    explainer : str or Explainer, default="saliency"
+        One that can be trained through.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[Energy("grad_cam")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
 
@@ -151,6 +177,18 @@ class Cosine(_NamedPenalty):
     """The cosine between the size of an explanation and the mask.
 
     `Penalty(explainer, "cosine")` (Pahde et al. 2023).
+
+    Parameters
+    ----------
+    explainer : str or Explainer, default="saliency"
+        One that can be trained through.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[Cosine("grad_cam")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
 
@@ -159,6 +197,18 @@ class RobustViT(Method):
     """Relevance must leave the background, and fill the reward mask.
 
     2 · mean((A ⊙ (1 − R))²) + 0.3 · mean((A ⊙ R − R)²), with A the normalised map of `tmme` (Chefer et al. 2022).
+
+    Parameters
+    ----------
+    background, foreground : float, default=2.0 and 0.3
+        The weights of the two parts.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ViT, xil=[RobustViT()], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, reward_masks=train.reward_masks)
     """
 
     background: float = 2.0

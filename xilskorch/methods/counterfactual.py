@@ -20,8 +20,20 @@ class _OnRefills(Method):
 class CE(_OnRefills):
     """Counterexamples: the label still holds when the masked part is refilled.
 
-    −log p_y on a copy that is drawn afresh in each step (Teso and Kersting 2019). `refill` is "swap" for
-    another row's contents, "noise" for the paper's uniform noise, or a callable `(x, masks) -> x`.
+    −log p_y on a copy that is drawn afresh in each step (Teso and Kersting 2019).
+
+    Parameters
+    ----------
+    refill : {"swap", "neutral", "noise"} or callable, default="swap"
+        "swap" takes another row's contents, "neutral" a median, and "noise" the paper's uniform noise. A callable `(x,
+        masks) -> x` gets tensors of the batch's shape.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[CE(refill="noise")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     default_lam = 1.0
@@ -38,7 +50,19 @@ class Consistency(_OnRefills):
     """The logits stay the same when the masked part is refilled.
 
     √(‖d‖² + 1) − 1, where d is the change in the logits, centred over classes. It grows like ‖d‖, so a
-    confident cheat gives no huge gradient, and it is smooth at zero. `refill` is as in `CE`.
+    confident cheat gives no huge gradient, and it is smooth at zero.
+
+    Parameters
+    ----------
+    refill : str or callable, default="swap"
+        As in `CE`.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[(Consistency(), 2)], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     default_lam = 0.5

@@ -24,7 +24,20 @@ class MaskedAdversary(Method):
     """The label still holds after an attack on the masked features.
 
     ℓ after `n_steps` signed-gradient steps of ε/`n_steps` each, so within x ± εM (Heo et al. 2023).
-    `epsilon` is in X's units, and by default X's standard deviation.
+
+    Parameters
+    ----------
+    epsilon : float or None, default=None
+        The radius ε, in X's units. By default it is X's standard deviation.
+    n_steps : int, default=3
+        The number of steps of the attack.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[MaskedAdversary(epsilon=50)], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     epsilon: float | None = None
@@ -45,7 +58,20 @@ class RandR4(Method):
     """The masked input gradient stays the same at random points around the row.
 
     The norm of the largest change in M ⊙ g, per feature, over `n_samples` uniform points in x ± εM.
-    `epsilon` is as in `MaskedAdversary`.
+
+    Parameters
+    ----------
+    epsilon : float or None, default=None
+        The radius ε, in X's units. By default it is X's standard deviation.
+    n_samples : int, default=2
+        The number of random points.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[RandR4(n_samples=1)], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     epsilon: float | None = None
@@ -66,6 +92,13 @@ class ExpectedGradients(Method):
 
     Σ (M ⊙ A)² with A = (x − x′) ⊙ ∇z_y(x′ + α(x − x′)), and one draw of x′ and α per row and step
     (Erion et al. 2021). It is the penalty of `gradient_shap`.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[ExpectedGradients()], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:

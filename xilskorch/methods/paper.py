@@ -16,6 +16,13 @@ class RRR(Method):
     """Right for the right reasons: no input gradient on the mask.
 
     Σ (M ⊙ g)² with g = ∂(Σ_k log p_k)/∂x (Ross et al. 2017).
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[(RRR(), 100)], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
@@ -43,7 +50,18 @@ class RRRG(_OnGradCAM):
     """RRR with Grad-CAM: no weight of the predicted class's map on the mask.
 
     Σ (M′ ⊙ norm(cam))², with the mask averaged down to the map's size (Schramowski et al. 2020).
-    `layer` is as in `GradCAM`.
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        As in `GradCAM`.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[RRRG(layer="conv1")], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     name = "rrr_g"
@@ -58,6 +76,13 @@ class RBR(Method):
     """Right for better reasons: no input gradient on the mask, weighted by influence.
 
     Σ (M ⊙ f ⊙ g)² with f = ∂/∂x Σ_θ ∂ℓ/∂θ, which takes the Hessian as the identity (Shao et al. 2021).
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[RBR()], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     @property
@@ -76,6 +101,13 @@ class CDEP(Method):
     """Contextual decomposition: the masked features contribute less to each logit than the rest.
 
     The mean over classes of sigmoid(β_k − γ_k), where β + γ is the logit (Rieger et al. 2020).
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[CDEP()], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
     @property
@@ -91,7 +123,19 @@ class CDEP(Method):
 class HINT(_OnGradCAM):
     """Human importance-aware tuning: the label's Grad-CAM matches the reward mask.
 
-    The mean over positions of (norm(cam) − R)² (Selvaraju et al. 2019). `layer` is as in `GradCAM`.
+    The mean over positions of (norm(cam) − R)² (Selvaraju et al. 2019).
+
+    Parameters
+    ----------
+    layer : str or None, default=None
+        As in `GradCAM`.
+
+    Examples
+    --------
+    >>> from xilskorch import XILClassifier, datasets, models
+    >>> train = datasets.load_decoy_digits()[0][:64]
+    >>> net = XILClassifier(models.ConvNet, xil=[HINT()], max_epochs=1, verbose=0)
+    >>> net = net.fit(train.X, train.y, reward_masks=train.reward_masks)
     """
 
     feedback = "reward_masks"

@@ -15,7 +15,17 @@ _CELL = 'style="text-align:left;vertical-align:top;padding:3px 10px;line-height:
 
 @dataclass(frozen=True)
 class Page:
-    """Highlighted text. It shows in a notebook."""
+    """Highlighted text. It shows in a notebook.
+
+    Parameters
+    ----------
+    html : str
+
+    Examples
+    --------
+    >>> Page.of([("Before", Page("<p>A film</p>"))]).html
+    '<h4>Before</h4><p>A film</p>'
+    """
 
     html: str
 

@@ -34,12 +34,32 @@ class _Row(NamedTuple):
 def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None, target: Any = None) -> Picture | Page:
     """Maps over images, highlighted text, bars for tables or curves for series, with explainers side by side.
 
-    Red speaks for the class, blue against it, and green marks `masks`. The arguments are as in `explain`.
+    Red speaks for the class, blue against it, and green marks `masks`.
+
+    Parameters
+    ----------
+    net : estimator or nn.Module
+        As in `explain`.
+    X : any X of `XILClassifier`, with N rows
+        At most 50.
+    explainers : str, Explainer, or a list or dict of them, default="input_gradient"
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    target : label or array of shape (N,), default=None
+        As in `explain`.
 
     Returns
     -------
     picture : Picture or Page
         A matplotlib figure, or HTML for text.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch.models import ConvNet
+    >>> picture = show(ConvNet(), torch.rand(2, 1, 20, 20), ["saliency", "grad_cam"])
+    >>> len(picture.axes)
+    6
     """
     explainers = {name: with_map(explainer) for name, explainer in by_name(explainers).items()}
     with examining(net, X, masks=masks) as context:

@@ -13,11 +13,33 @@ from .transformer import Transformer
 
 
 class Features:
-    """The output of `layer`, or any recorded tensor `raw`. The explained class is `target`.
+    """A layer's output as channels on a grid.
+
+    Parameters
+    ----------
+    probe : Probe
+    target : Tensor of shape (N,)
+        The output to explain in each row.
+    layer : str or None, default=None
+        A layer that the probe's needs list.
+    raw : Tensor, default=None
+        Any recorded tensor, in place of a layer's output.
 
     Attributes
     ----------
     values : Tensor of shape (N, channels, ...)
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import Explainer, Needs, explain, models
+    >>> class MeanChannel(Explainer):
+    ...     needs = Needs(layers=("conv1",))
+    ...     def __call__(self, probe, target):
+    ...         features = Features(probe, target, "conv1")
+    ...         return features.to_input(features.values.mean(1, keepdim=True))
+    >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), MeanChannel()).shape
+    (2, 20, 20)
     """
 
     def __init__(self, probe: Probe, target: Tensor, layer: str | None = None, raw: Tensor | None = None) -> None:

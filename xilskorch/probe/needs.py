@@ -10,19 +10,24 @@ class Needs:
 
     Parameters
     ----------
-    layers
-        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else
-        the last convolution.
-    attention
+    layers : tuple of str or None, default=()
+        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else the last
+        convolution.
+    attention : bool, default=False
         Whether a transformer's blocks are recorded.
-    attention_gradients
+    attention_gradients : bool, default=False
         Whether gradients are wanted in all blocks. Then they come from one backward pass.
-    operations
+    operations : bool, default=False
         Whether every operation is recorded, so that a backward pass can follow other rules.
-    decomposition
+    decomposition : bool, default=False
         Whether the logits are split into the masked features' part and the rest.
-    weight_gradients
+    weight_gradients : bool, default=False
         Whether a gradient in the weights is differentiated again, which makes three derivatives in all.
+
+    Examples
+    --------
+    >>> (Needs(layers=("conv1",)) | Needs(layers=("conv2",), attention=True)).layers
+    ('conv1', 'conv2')
     """
 
     layers: tuple[str | None, ...] = ()

@@ -26,6 +26,28 @@ T = TypeVar("T")
 class Probe:
     """A batch on its way through a network. It runs once, and each gradient is computed at most once.
 
+    Methods and explainers are handed a probe, and need not make one.
+
+    Parameters
+    ----------
+    network : Network
+    batch : Batch
+        Rows that the network has prepared.
+    needs : Needs, default=None
+        What to keep of the pass.
+    create_graph : bool, default=False
+        As the attribute.
+    refiller : Refiller, default=None
+        In training, the source of refills and baselines.
+    conditions : Conditions, default=None
+        The dropout and the batch statistics of an earlier pass, to run under.
+    inputs : Tensor, default=None
+        To take the place of the batch's differentiable input.
+    watchers : iterable of context managers, default=()
+        They are entered around the module's `forward`.
+    main : bool, default=False
+        Whether this is the one pass of a training step that other processes must learn of.
+
     Attributes
     ----------
     logits : Tensor of shape (N, K)
@@ -35,6 +57,16 @@ class Probe:
         Whether gradients keep their graph, so that a loss can be built on them.
     blocks, tape
         The records of attention and of all operations. They are empty unless they were needed.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import Explainer, explain, models
+    >>> class Margin(Explainer):
+    ...     def __call__(self, probe, target):
+    ...         return probe.gradient(probe.logit(target) - probe.logits.mean(1))
+    >>> explain(models.MLP(), torch.rand(2, 5), Margin()).shape
+    (2, 5)
     """
 
     def __init__(

@@ -11,7 +11,26 @@ from .probe import Probe
 
 
 class Transformer:
-    """Lists have one entry per block, from the input upwards. The explained class is `target`."""
+    """A probe's attention. Its lists have one entry per block, from the input upwards.
+
+    Parameters
+    ----------
+    probe : Probe
+    target : Tensor of shape (N,)
+        The output to explain in each row.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from xilskorch import Explainer, Needs, explain, models
+    >>> class FirstBlock(Explainer):
+    ...     needs = Needs(attention=True)
+    ...     def __call__(self, probe, target):
+    ...         blocks = Transformer(probe, target)
+    ...         return blocks.to_input(blocks.read(blocks.maps[0].mean(1)))
+    >>> explain(models.ViT(), torch.rand(2, 1, 20, 20), FirstBlock()).shape
+    (2, 20, 20)
+    """
 
     def __init__(self, probe: Probe, target: Tensor) -> None:
         self.probe, self.target, self.blocks = probe, target, probe.blocks.found

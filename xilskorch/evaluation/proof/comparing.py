@@ -37,13 +37,17 @@ def compare(
 
     Parameters
     ----------
-    before, after
+    before, after : estimator or nn.Module
         Two models as in `audit`, or anything with `predict_proba`.
-    X, y, masks, reward_masks
-        Held-out rows, with or without the shortcut. With reward masks alone, what lies outside them is tested.
-    groups : array-like of shape (N,), optional
+    X : any X of `XILClassifier`, with N rows
+        Held-out rows, with or without the shortcut.
+    y : array of shape (N,), default=None
+        The labels. They may be left out if X is a Dataset that has them.
+    masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
+        As in `XILClassifier.fit`. They may be left out if X carries them.
+    groups : array of shape (N,), default=None
         Each row's group, such as its hospital. It adds each group's accuracy and the worst.
-    refill, n_refills, random_state
+    reward_masks, refill, n_refills, random_state
         As in `reliance_score`.
 
     Returns

@@ -47,7 +47,7 @@ def spread_masks(
     >>> from xilskorch.datasets import load_decoy_digits
     >>> train, test = load_decoy_digits()
     >>> ten = {row: train.masks[row] for row in range(10)}
-    >>> np.asarray(spread_masks(train.X, ten, to=test.X)).shape
+    >>> spread_masks(train.X, ten, to=test.X).shape
     (450, 1, 28, 28)
     """
     if check_spread(spread) is False:

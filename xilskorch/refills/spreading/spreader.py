@@ -48,6 +48,12 @@ class Spread:
         How well each foretold held-out marks, from 0 (chance) to 1. None if there is only one mark.
     found : float or None
         The share of the held-out marks that the chosen way covered.
+
+    Examples
+    --------
+    >>> spread = Spread("appearance", n_marked=10, appearance=0.9, place=0.3, found=0.95)
+    >>> spread.is_reliable
+    True
     """
 
     by: Literal["appearance", "place"]

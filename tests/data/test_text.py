@@ -13,10 +13,20 @@ import zoo
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import Then, quiet, weights
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from steps import one_step
 
-from xilskorch import Edits, Spans, WithMasks, Words, audit, counterfactual_scorer, reliance_score, wr_score, wr_scorer
+from xilskorch import (
+    Edits,
+    Spans,
+    WithMasks,
+    Words,
+    audit,
+    reliance_score,
+    reliance_scorer,
+    wr_score,
+    wr_scorer,
+)
 from xilskorch.data.reading import as_rows
 from xilskorch.data.texts import Tokenizer
 from xilskorch.datasets import load_decoy_sst2
@@ -140,15 +150,26 @@ def test_strings_are_padded_per_batch_and_explained_by_word():
     assert [len(row) for row in words] == [6, 1, 5, 3, 0]
 
 
-@pytest.mark.parametrize("masks", [Words("film"), Spans([[(0, 1)]] * 12), Edits(["film"] * 12)], ids=repr)
+@pytest.mark.parametrize("kind", [Words, Spans, Edits])
 @pytest.mark.parametrize("routed", [False, True])
-def test_text_masks_follow_their_rows_through_a_search(masks, routed):
-    X, y = [f"{text} film" for text in TEXTS] * 3, np.arange(12) % 3
-    scoring = {"wr": wr_scorer("attention_rollout"), "accuracy": counterfactual_scorer()}
-    search = GridSearchCV(net_for_text(max_epochs=1), {"xil__ce__lam": [1]}, scoring=scoring, refit="accuracy", cv=2)
+def test_text_masks_follow_their_rows_through_a_search(kind, routed):
+    """Each text has the word in another place, so the masks of a wrong row would give other scores."""
+    words = ["a", "good", "bad", "by", "new", "york"]
+    X = [" ".join([*words[: row % 5], "film", *words[row % 5 : 2 + row // 3]]) for row in range(12)]
+    y, word = np.arange(12) % 3, Words("film")
+    masks = {Words: word, Spans: Spans(word.spans(X)), Edits: Edits(text.replace("film", "x") for text in X)}[kind]
+    net, folds = net_for_text(max_epochs=1), KFold(2, shuffle=True, random_state=0)
+    scoring = {"wr": wr_scorer("attention_rollout"), "reliance": reliance_scorer("probability")}
+    search = GridSearchCV(net, {"lr": [0.01]}, scoring=scoring, refit=False, cv=folds)
     with sklearn.config_context(enable_metadata_routing=routed):
         search.fit(X, y, masks=masks) if routed else search.fit(WithMasks(X, masks), y)
-    assert 0 <= search.best_score_ <= 1
+
+    train, test = next(folds.split(X))
+    by_hand = net.set_params(lr=0.01).fit(np.take(X, train), y[train], word if kind is Words else masks[train])
+    for name, scorer in scoring.items():
+        expected = scorer(by_hand, np.take(X, test), y[test], masks=word)
+        assert search.cv_results_[f"split0_test_{name}"][0] == pytest.approx(expected, rel=1e-9)
+    assert expected < 0
 
 
 def test_the_tokenizers_output_is_cross_validated_and_audited():

@@ -43,8 +43,8 @@ class Witness(Method):
     def __call__(self, probe, masks):
         (TRAINED if probe.create_graph else VALIDATED).update(checked_numbers(probe.inputs, masks))
         assert torch.equal(probe.target, (probe.inputs[:, 0].long() - 1) % 2)
-        refiller = probe.refiller.draw(probe.refiller.everyone, 50)
-        DONATED.update(checked_numbers(refiller.x, refiller.masks))
+        donors = probe.refiller.draw(probe.refiller.everyone, 50)
+        DONATED.update(checked_numbers(donors.x, donors.masks))
         return probe.loss
 
 
@@ -132,8 +132,10 @@ def test_a_shared_mask_passes_whole(route, table):
 
 def test_a_carrier_takes_dicts_and_datasets_through_any_split(table):
     X, y, masks = table
-    inputs = WithMasks({"site": np.arange(120) % 3, "values": X}, masks)
-    assert GridSearchCV(quiet(TwoInputs), {"lr": [0.1]}, scoring=wr_scorer(), cv=2).fit(inputs, y).best_score_ <= 0
+    entries, own = {"site": np.arange(120) % 3, "values": X}, np.random.default_rng(0).random(X.shape) < 0.4
+    scores = cross_validate(quiet(TwoInputs), WithMasks(entries, own), y, scoring=wr_scorer(), cv=KFold(2))
+    first, second = ({key: values[half] for key, values in entries.items()} for half in (slice(60), slice(60, None)))
+    assert 0 > scores["test_score"][0] == -wr_score(quiet(TwoInputs).fit(second, y[60:], own[60:]), first, own[:60])
     stored = WithMasks(TensorDataset(torch.tensor(X), torch.tensor(y)), masks)
     in_memory = WithMasks(X, masks)
     assert np.array_equal(*(cross_val_predict(quiet(MLP), data, y, cv=2) for data in (stored, in_memory)))

@@ -1,5 +1,6 @@
 """Devices, precision, memory and progress."""
 
+import csv
 import io
 import pickle
 import tracemalloc
@@ -7,15 +8,18 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
+import transformers
+import zoo
 from networks import Residual, cnn, mlp, quiet, weights
 from sklearn.base import clone
 from steps import one_step
 
 from xilskorch import explain, reliance_score, wr_score
-from xilskorch.evaluation import context as inspection
-from xilskorch.evaluation import overlap
+from xilskorch.evaluation import context, overlap
 from xilskorch.evaluation.metrics import wr_details
 from xilskorch.explainers import LIME, IntegratedGradients
+from xilskorch.files import TextSteps
+from xilskorch.refills.spreading.pretrained import load_vision_model
 
 
 def test_auto_device_survives_cloning_pickling_and_loading(table, tmp_path):
@@ -79,7 +83,29 @@ def test_a_pass_does_not_grow_with_the_samples(explainer, images):
 @pytest.mark.parametrize(("verbose", "terminal"), [(1, True), (0, True), (1, False)])
 def test_long_work_shows_a_bar_to_whoever_watches(verbose, terminal, table, monkeypatch):
     net = quiet(mlp).fit(*table).set_params(verbose=verbose)
-    monkeypatch.setattr(inspection, "_PATIENCE", 0)
+    monkeypatch.setattr(context, "_PATIENCE", 0)
     monkeypatch.setattr("sys.stderr", stream := type("Stream", (io.StringIO,), {"isatty": lambda _: terminal})())
     net.explain(table[0])
     assert ("/120" in stream.getvalue()) == bool(verbose and terminal)
+
+
+def test_predicting_and_reading_files_change_no_setting_of_the_process(table, tmp_path, monkeypatch):
+    net, long_text = quiet(mlp).fit(*table), "word " * 40_000
+    (tmp_path / "long.csv").write_text(f"text,label\n{long_text},a\nshort,b\n")
+    zoo.vit().save_pretrained(tmp_path / "vit")
+
+    def settings():
+        logging = transformers.logging
+        return (
+            csv.field_size_limit(),
+            logging.get_verbosity(),
+            logging.is_progress_bar_enabled(),
+            torch.get_num_threads(),
+        )
+
+    before = settings()
+    monkeypatch.setattr("ctypes.CDLL", None)  # the allocator's settings could not be put back
+    net.predict(table[0])
+    assert TextSteps().read([tmp_path / "long.csv"])[0][0] == long_text.strip()
+    load_vision_model(str(tmp_path / "vit"))
+    assert settings() == before

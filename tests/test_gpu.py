@@ -10,13 +10,25 @@ import pytest
 import torch
 import zoo
 from cases import MODELS, PAIRS, TRAINABLE, case
+from loops import TASKS, batches, gap_closed, seeded_model
 from networks import Recurrent, Residual, noisy_cnn, quiet, weights
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback
 from steps import one_step
 from typer.testing import CliRunner
 
-from xilskorch import FeedbackLoop, WithMasks, Words, XILClassifier, audit, explain, faithfulness, wr_score, wr_scorer
+from xilskorch import (
+    FeedbackLoop,
+    WithMasks,
+    Words,
+    XILClassifier,
+    XILLoss,
+    audit,
+    explain,
+    faithfulness,
+    wr_score,
+    wr_scorer,
+)
 from xilskorch.cli import app
 from xilskorch.methods import METHODS
 from xilskorch.models import MLP, ConvNet, ViT
@@ -144,3 +156,22 @@ def test_a_spec_runs_on_the_gpu_with_the_same_scores_in_two_processes(tmp_path):
     serial, parallel = (pd.read_csv(tmp_path / jobs / "results.csv").drop(columns="fit_seconds") for jobs in "12")
     pd.testing.assert_frame_equal(serial, parallel)
     assert serial.test_accuracy.iloc[-1] > 0.95
+
+
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("name", TASKS)
+def test_a_plain_loop_closes_the_gap_with_autocast_and_loss_scaling(name, dtype):
+    task = TASKS[name]
+    model = seeded_model(task.make_model).cuda()
+    criterion, optimizer = XILLoss(model, ["consistency", "ce", "rrr"]), torch.optim.Adam(model.parameters(), 0.01)
+    scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
+    for batch in [*batches(*task.rows(False, 0))] * 10:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", dtype, enabled=dtype is not None):
+            out = criterion(*(part.cuda() for part in batch))
+        scaler.scale(out.loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert criterion.lams["rrr"] > 0
+    criterion.load_state_dict(copy.deepcopy(criterion.state_dict()))
+    assert gap_closed(model.cpu(), task, epochs=10) >= 0.9

@@ -26,12 +26,14 @@ nav:
   - How to:
       - Choose methods and λ: guide.md
       - Spread a few marks: spreading.md
+      - Keep your own training loop: own-loop.md
       - Use your own files: files.md
       - Mark and revise: loop.md
       - Work with text and transformers: transformers.md
       - Search with scikit-learn: search.md
       - Run sweeps and reports: sweeps.md
       - Save and predict: saving.md
+      - Hand the model back: export.md
   - Reference:
       - The estimator: estimator.md
       - Methods: methods.md

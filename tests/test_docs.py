@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from launching import launch
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,6 +50,27 @@ def test_vision_transformer(tmp_path):
 def test_decoy_word(tmp_path, large_data):
     plain, revised = percentages("accuracy", python(ROOT / "examples/decoy_word.py", cwd=tmp_path))
     assert plain < 55 < 65 < revised
+
+
+def test_own_loop(tmp_path):
+    output = python(ROOT / "examples/own_loop.py", cwd=tmp_path)
+    assert "The shortcut is gone" in output
+    assert percentages("% to", output)[0] > 90
+
+
+def test_with_lightning(tmp_path):
+    assert percentages("accuracy", python(ROOT / "examples/with_lightning.py", cwd=tmp_path))[0] > 90
+
+
+def test_with_trainer(tmp_path, large_data):
+    output = python(ROOT / "examples/with_trainer.py", cwd=tmp_path)
+    assert percentages("went from", output)[0] < 55 < 70 < percentages("% to", output)[0]
+    assert (tmp_path / "fixed/model.safetensors").exists()
+
+
+@pytest.mark.parametrize("engine", ["torchrun", "accelerate"])
+def test_on_several_processes(engine, tmp_path):
+    assert percentages("accuracy", launch(engine, ROOT / f"examples/with_{engine}.py", cwd=tmp_path))[0] > 90
 
 
 def test_example_spec(tmp_path):

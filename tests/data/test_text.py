@@ -331,3 +331,10 @@ def test_with_swap_a_model_may_still_use_that_a_word_is_there(swap):
     net = quiet(module, tokenizer=TOKENIZER, xil=[("consistency", 5)], lr=0.01, max_epochs=40)
     york, cafe, neither = net.fit(texts, y, Words(["york", "cafe"], swap=swap)).predict_proba(texts[:3])[:, 1]
     assert (york - neither > 0.5, abs(york - cafe) < 0.05) == (swap, True)
+
+
+def test_words_get_heavier_terms_than_marks_that_may_miss_some():
+    net, y = net_for_text(max_epochs=0), np.arange(len(TEXTS)) % 3
+    assert net.fit(TEXTS, y, Words("film")).xil_ == [("consistency", 1), ("ce", 4)]
+    assert net.fit(TEXTS, y, Words(["film", "york"], swap=True)).xil_ == [("consistency", 0.5), ("ce", 1)]
+    assert dict(net.fit(TEXTS, y, {0: [(0, 1)]}).xil_)["ce"] < 1

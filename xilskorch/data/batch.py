@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -49,11 +49,17 @@ class Batch:
         return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
 
 
+class MarkedWords(NamedTuple):
+    """Says that some rows' masks are `Words`."""
+
+    alternatives: list[list[int]]  # with swap=True, the tokens of each word
+
+
 class RowSource(Protocol):
     """Rows that refills and terms draw from: a whole data set, or what is at hand of a stream."""
 
     shape: tuple[int, ...]
-    alternatives: list[list[int]]  # the tokens of each word, if the masks are Words(..., swap=True)
+    marked_words: MarkedWords | None
 
     def __len__(self) -> int: ...
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .batch import Batch
+from .batch import Batch, MarkedWords
 from .masks import KINDS, Rule, align, check_masks, is_dict, is_text
-from .reading import alternatives_of
+from .reading import marked_words_of
 from .records import RecordReader
 from .rows import main_key
 from .sources import Arrays, to_tensor
@@ -19,7 +19,7 @@ from .texts import Texts, Tokenizer
 class GivenBatch(NamedTuple):
     batch: Batch
     arguments: dict[str, Any]  # the keywords for `forward` that have no entry for each row
-    alternatives: list[list[int]]  # as in `RowSource`
+    marked_words: MarkedWords | None
 
 
 def read_batch(
@@ -51,7 +51,7 @@ def read_batch(
         aligned = to_tensor(align(feedback[kind], tuple(batch.x.shape), kind))
         setattr(batch, kind, aligned.expand(len(batch), *aligned.shape[1:]))
     batch.target = _targets(y, len(batch))
-    return GivenBatch(batch, arguments, alternatives_of(given, tokenizer))
+    return GivenBatch(batch, arguments, marked_words_of(given, tokenizer))
 
 
 def check_targets(targets: Tensor, n_classes: int) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset, Subset
 
-from .batch import Batch
+from .batch import Batch, MarkedWords
 from .labels import check_labels
 from .loaders import as_dataset, collate_of
 from .masks import KINDS, Rule, check_masks, has_marks, is_dict, is_text
@@ -65,7 +65,7 @@ def as_rows(
     else:
         feedback |= {kind: own.resolve(source, tokenizer) for kind, own in rules.items()}
         rows = Rows(source, feedback, key)
-    rows.tokenizer, rows.alternatives = tokenizer, alternatives_of(given, tokenizer)
+    rows.tokenizer, rows.marked_words = tokenizer, marked_words_of(given, tokenizer)
     if y is not None:
         rows.labels = check_labels(y)
         if len(rows.labels) != len(rows):
@@ -73,14 +73,13 @@ def as_rows(
     return rows
 
 
-def alternatives_of(given: Mapping[str, Any], tokenizer: Tokenizer | None) -> list[list[int]]:
-    """The tokens of each word, if the masks are `Words(..., swap=True)`."""
+def marked_words_of(given: Mapping[str, Any], tokenizer: Tokenizer | None) -> MarkedWords | None:
     masks, rewards = given.get("masks"), given.get("reward_masks")
     if isinstance(rewards, Words) and rewards.swap:
         raise ValueError("swap=True says what must not matter. Pass these Words as masks, not as reward_masks.")
-    if isinstance(masks, Words) and masks.swap and tokenizer is not None:
-        return [tokenizer.ids_of(word) for word in masks.words]
-    return []
+    if not isinstance(masks, Words) or tokenizer is None:
+        return None
+    return MarkedWords([tokenizer.ids_of(word) for word in masks.words] if masks.swap else [])
 
 
 def _with_carried_masks(X: Any, masks_by_kind: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .batch import Batch, outside_the_reward
+from .batch import Batch, MarkedWords, outside_the_reward
 from .labels import check_labels, encode
 from .lazy import SparseMasks
 from .masks import align, aligned_shape, marks_any
@@ -24,7 +24,7 @@ class Rows(Dataset):
     def __init__(self, source: Arrays | DatasetItems, feedback: dict[str, np.ndarray], key: str | None) -> None:
         self.source = source
         self.tokenizer: Tokenizer | None = None
-        self.alternatives: list[list[int]] = []  # the tokens of each word, if the masks are Words(..., swap=True)
+        self.marked_words: MarkedWords | None = None
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
         self.targets: np.ndarray | None = None  # the output that belongs to each label

@@ -1,6 +1,7 @@
 """What every method is."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -10,6 +11,15 @@ from ..probe import Needs, Probe
 
 def sum_of_squares(values: Tensor) -> Tensor:
     return values.square().flatten(1).sum(1)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How far the masks reach."""
+
+    borrowing: float = 0.0  # the share of the rows that borrow their mask
+    whole_columns: bool = False  # whether all masks mark the same columns of a table
+    whole_words: bool = False  # whether the marked words are marked wherever they occur, and must not matter at all
 
 
 class Method(Named, ABC):
@@ -42,8 +52,8 @@ class Method(Named, ABC):
     def needs(self) -> Needs:
         return Needs()
 
-    def auto_lam(self, borrowing: float, whole_columns: bool) -> float | None:
-        """`default_lam`, when this share of the rows borrow their mask, and if all masks mark the same columns."""
+    def auto_lam(self, coverage: Coverage) -> float | None:
+        """`default_lam`, as it suits such masks."""
         return self.default_lam
 
     @abstractmethod

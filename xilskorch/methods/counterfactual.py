@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..probe import Probe
 from ..refills.refiller import Refill, check_refill
-from .base import Method
+from .base import Coverage, Method
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,11 @@ class CE(_OnRefills):
 
     default_lam = 1.0
 
-    def auto_lam(self, borrowing: float, whole_columns: bool) -> float:
+    def auto_lam(self, coverage: Coverage) -> float:
+        if coverage.whole_words:  # every refill is a true counterexample, and must outweigh the row that it came from
+            return 4 * self.default_lam
         # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
-        return self.default_lam * (1 - 0.75 * borrowing)
+        return self.default_lam * (1 - 0.75 * coverage.borrowing)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         return probe.weighted_loss(probe.refilled(self.refill))
@@ -67,9 +69,10 @@ class Consistency(_OnRefills):
 
     default_lam = 0.5
 
-    def auto_lam(self, borrowing: float, whole_columns: bool) -> float:
-        # A model can ignore a column exactly, so a large λ costs nothing, while a small one leaves it in use.
-        return self.default_lam * (10 if whole_columns else 1 + borrowing)
+    def auto_lam(self, coverage: Coverage) -> float:
+        if coverage.whole_columns:  # a model can ignore them exactly, so a large λ costs nothing
+            return 10 * self.default_lam
+        return self.default_lam * (2 if coverage.whole_words else 1 + coverage.borrowing)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         squared = probe.network.task.squared_distance(probe.logits, probe.refilled(self.refill))

@@ -72,7 +72,8 @@ class Network:
         if modality.is_grid:
             return GridRefiller(rows, self.prepare, rng, modality)
         if modality.kind == "text" and padding is not None:
-            return (WordSwapper if rows.alternatives else TokenRefiller)(rows, self.prepare, rng, padding)
+            swaps_words = rows.marked_words is not None and rows.marked_words.alternatives
+            return (WordSwapper if swaps_words else TokenRefiller)(rows, self.prepare, rng, padding)
         return TableRefiller(rows, self.prepare, rng)
 
     def __call__(

@@ -103,11 +103,12 @@ class WordSwapper(TokenRefiller):
     def refill(self, batch: Batch, how: Refill) -> Batch:
         if not (isinstance(how, str) and canonical(how) == "swap"):
             return super().refill(batch, how)
-        self.last_donors = self.rng.integers(len(self.rows.alternatives), size=len(batch))
+        alternatives = self.rows.marked_words.alternatives if self.rows.marked_words else []
+        self.last_donors = self.rng.integers(len(alternatives), size=len(batch))
         start, end = _extent(self.padding.present(batch))
         facts = torch.cat([start, end, self._marked(batch)], 1).tolist()
         plans = [
-            self._plan(marked, first, last, self.rows.alternatives[choice])
+            self._plan(marked, first, last, alternatives[choice])
             for (first, last, *marked), choice in zip(facts, self.last_donors, strict=True)
         ]
         source, tokens = to_device(torch.tensor(plans), batch.x.device).unbind(2)

@@ -142,7 +142,7 @@ class XILLoss(nn.Module):
                 batch.masks = outside_the_reward(batch)
             network = self._network(given, is_training)
             check_targets(batch.known_target, network.traits.n_classes)
-            rows = RowsAtHand(network.prepare(batch), len(batch), given.alternatives)
+            rows = RowsAtHand(network.prepare(batch), len(batch), given.marked_words)
 
             processes = Processes((network.parallel or running_wrapper()) if is_training else None)
             if is_training:
@@ -180,7 +180,7 @@ class XILLoss(nn.Module):
         if self._traits is None:
             with _without_autocast(next(model.parameters()).device):
                 network = inspect_module(model, given.batch.head(), given.arguments, self.stated)
-                rows = RowsAtHand(network.prepare(given.batch), len(given.batch), [])
+                rows = RowsAtHand(network.prepare(given.batch), len(given.batch), None)
                 self._traits = with_fast_kernels(network, rows, training=True, many_passes=True).traits
         network = Network(self.model, self._traits, given.arguments, read=partial(as_rows, tokenizer=self.tokenizer))
         if is_training and network.parallel is None and running_wrapper() is None:

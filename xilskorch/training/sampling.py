@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._utils.devices import to_device
 from ..data.batch import Batch, RowSource
-from ..methods.base import Method
+from ..methods.base import Coverage, Method
 from ..probe import Network
 from .terms import is_auto
 
@@ -51,9 +51,13 @@ class FeedbackSampler:
             self.odds = np.cumsum(class_weight.double().cpu().numpy()[rows.own_targets])
 
     @property
-    def borrowing(self) -> float:
-        """The share of the drawn rows that borrow a mask."""
-        return 1 - self.refiller.annotated_share if self.borrows else 0.0
+    def coverage(self) -> Coverage:
+        words = self.refiller.rows.marked_words
+        return Coverage(
+            borrowing=1 - self.refiller.annotated_share if self.borrows else 0.0,
+            whole_columns=self.refiller.marks_whole_columns,
+            whole_words=words is not None and not words.alternatives,
+        )
 
     def drawable_kinds(self, methods: Iterable[Method]) -> list[str | None]:
         """The kinds of mask that these methods take and that some row has."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._utils.devices import to_device
-from ..data.batch import Batch
+from ..data.batch import Batch, MarkedWords
 from ..data.masks import KINDS, has_marks
 from ..data.padding import Padding
 from ..refills.refiller import sized_like
@@ -22,8 +22,8 @@ _REMEMBERED = 32  # rows, and as many marked ones
 class RowsAtHand:
     """A prepared batch as a `RowSource`. The rows past `length` only lend their marks."""
 
-    def __init__(self, rows: Batch, length: int, alternatives: list[list[int]]) -> None:
-        self.rows, self.length, self.alternatives = rows, length, alternatives
+    def __init__(self, rows: Batch, length: int, marked_words: MarkedWords | None) -> None:
+        self.rows, self.length, self.marked_words = rows, length, marked_words
         self.shape = (length, *rows.x.shape[1:])
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class RecentRows:
         if not earlier and not lenders:
             return own
         rows = _joined([own.rows, *earlier, *lenders], padding)
-        return RowsAtHand(rows, len(own) + sum(map(len, earlier)), own.alternatives)
+        return RowsAtHand(rows, len(own) + sum(map(len, earlier)), own.marked_words)
 
 
 def _remember(batches: deque[Batch], rows: RowsAtHand, positions: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._utils.modules import trainable_parameters
 from ..methods import Method
+from ..methods.base import Coverage
 from .calibration import Calibration, Restraint, gradient_norm
 from .losses import Losses, require_finite
 from .prior import PriorTraining
@@ -28,7 +29,7 @@ class TermWeights:
         self.calibrations = {
             name: Calibration()
             for name, (method, lam) in self.terms.items()
-            if lam == "auto" and method.auto_lam(borrowing=0, whole_columns=False) is None
+            if lam == "auto" and method.auto_lam(Coverage()) is None
         }
         self.restraint = Restraint()
         self.is_trained = self.is_fine_tuned = False
@@ -50,7 +51,7 @@ class TermWeights:
             return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
         method, lam = self.terms[name]
         if lam == "auto":
-            lam = method.auto_lam(sampler.borrowing, sampler.refiller.marks_whole_columns)
+            lam = method.auto_lam(sampler.coverage)
         return float(lam)
 
     def calibrate(self, step: Step, losses: Losses, processes: Processes) -> None:

@@ -112,7 +112,7 @@ def augmented(batch: Batch, steps: list[Augment], modality: Modality) -> Batch:
     for step in steps:
         x, masks = _applied(step, x, masks, modality)
     moved: dict[str, Any] = dict(zip(kinds, masks.clamp(0, 1).chunk(len(parts), axis), strict=False))
-    if len(x) != len(batch) or not all(_broadcasts_against(own, x) for own in moved.values()):
+    if len(x) != len(batch) or not all(_broadcasts_against(masks_of_kind, x) for masks_of_kind in moved.values()):
         raise ValueError(
             f"augment got x of shape {tuple(batch.x.shape)}, and returned x of shape {tuple(x.shape)} with masks "
             f"of shape {tuple(masks.shape)}. It must keep the rows, and crop or resize the masks along with x."
@@ -131,4 +131,4 @@ def _applied(step: Augment, x: Tensor, masks: Tensor, modality: Modality) -> tup
 
 
 def _broadcasts_against(masks: Tensor, x: Tensor) -> bool:
-    return masks.ndim == x.ndim and all(own in (1, size) for own, size in zip(masks.shape, x.shape, strict=True))
+    return masks.ndim == x.ndim and all(extent in (1, size) for extent, size in zip(masks.shape, x.shape, strict=True))

@@ -33,7 +33,7 @@ def _entry(cls: type[Explainer]) -> str:
     summary, formula = (" ".join(part.split()) for part in (inspect.getdoc(cls) or "").split("\n\n")[:2])
     options = ", ".join(cls().options)
     cells = (
-        f"`{cls.name}`{' †' * cls.from_survey}<br>`{cls.__name__}({options})`",
+        f"`{cls.name}`{' †' if cls.from_survey else ''}<br>`{cls.__name__}({options})`",
         f"{summary} {formula}".replace("][", "]\\["),  # or Markdown would see a link
         "; ".join(requirement.text for requirement in cls.requires),
         "yes" if cls.trainable else "no",

@@ -138,7 +138,8 @@ class _Trial:
     def __init__(self, method: Method, module: nn.Module, X: Any) -> None:
         self.method, self.parameters = method, [p for p in module.parameters() if p.requires_grad]
         order = np.array([0, *range(count_rows(X))])
-        rows = as_rows(X := take(X, order))
+        X = take(X, order)
+        rows = as_rows(X)
         self.network = inspect_module(module.train(), rows.head())
         self.masks, self.takes_ids = np.zeros(rows.shape, bool), self.network.traits.takes_ids
         self.masks[1:, ..., 1 : max(rows.shape[-1] // 2, 2)] = True
@@ -194,16 +195,16 @@ def _on_each_model(
         raise ValueError("Pass both module and X, or neither.")
     outcomes = {}
     with seeded(0):
-        for name, (own, rows) in (_models() if module is None else {type(module).__name__: (module, X)}).items():
-            own = copy.deepcopy(own).double()
-            inspect_module(own, as_rows(rows).head())  # sizes lazy layers
+        for name, (model, rows) in (_models() if module is None else {type(module).__name__: (module, X)}).items():
+            model = copy.deepcopy(model).double()
+            inspect_module(model, as_rows(rows).head())  # sizes lazy layers
             try:
-                attempt(copy.deepcopy(own), rows)
+                attempt(copy.deepcopy(model), rows)
             except Exception as error:
                 outcomes[name] = f"{type(error).__name__}: {error}"
                 continue
             try:
-                check(thing, own, rows)
+                check(thing, model, rows)
             except AssertionError as error:
                 raise AssertionError(f"{thing.name} on {name}: {error}") from None
             outcomes[name] = "passed"

@@ -50,7 +50,8 @@ def run(
 
     with _refusing_bad_input():
         sweep = _sweep(spec, out, overrides)
-        if feedback := sweep.experiment.data.feedback:
+        feedback = sweep.experiment.data.feedback
+        if feedback:
             typer.echo(f"Using {len(feedback)} annotations from {feedback.path}", err=True)
         try:
             results = sweep.run(jobs, scheduler)
@@ -61,7 +62,8 @@ def run(
 
     if results.scores:
         files = results.draw()
-        (console := Console()).print(for_terminal(results.frame, console.width))
+        console = Console()
+        console.print(for_terminal(results.frame, console.width))
         typer.echo(f"Wrote {', '.join(files)} to {results.folder}")
     if results.earlier:
         typer.echo(f"The files that were there are now in {results.earlier}")
@@ -99,7 +101,8 @@ def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> "Sweep":
     from .experiments.spec import Spec
     from .experiments.spec_file import find_spec
 
-    spec = Spec.read(path := find_spec(name), overrides or ())
+    path = find_spec(name)
+    spec = Spec.read(path, overrides or ())
 
     from .experiments.sweep import Sweep
 

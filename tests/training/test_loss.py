@@ -205,6 +205,17 @@ def test_a_dict_holds_the_keywords_for_forward(table):
     assert out.terms["consistency"] > 0
 
 
+class Scaled(nn.Linear):
+    def forward(self, x, scales, shift):
+        return super().forward(x * scales) + shift
+
+
+def test_keywords_without_a_row_axis_reach_forward_whole(table):
+    x, y, masks = tensors(*table)
+    model, inputs = Scaled(5, 2), {"x": x, "scales": torch.arange(5.0), "shift": 3}
+    torch.testing.assert_close(XILLoss(model)(inputs, y, masks).logits, model(**inputs))
+
+
 def test_a_feedback_file_gives_each_row_its_mask(tmp_path):
     X, y, masks = leaky_table(False, 0)
     FeedbackLoop(XILClassifier(table_mlp()), X, y, feedback=tmp_path / "marks.jsonl").obtain([3, 7], masks[:2])

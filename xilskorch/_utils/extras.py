@@ -32,7 +32,8 @@ def quiet_transformers() -> Iterator[ModuleType]:
 
 
 def require(extra: str, *packages: str) -> None:
-    if missing := [name for name in packages if not find_spec(name)]:
+    missing = [name for name in packages if not find_spec(name)]
+    if missing:
         raise _missing(extra, missing)
 
 

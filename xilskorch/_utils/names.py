@@ -21,11 +21,13 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """The message for a wrong name: the nearest valid one, then all of them if they are few."""
     choices = list(valid)
     message = f"Unknown {kind} {name!r}."
-    if nearest := difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5):
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
+    if nearest:
         message += f" Did you mean {nearest[0]!r}?"
     if not choices:
         return f"{message} There are none to choose from."
-    return f"{message} Choose from: {', '.join(choices[:40])}{', ...' * (len(choices) > 40)}."
+    shown = choices if len(choices) <= 40 else [*choices[:40], "..."]
+    return f"{message} Choose from: {', '.join(shown)}."
 
 
 def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
@@ -65,7 +67,8 @@ class Named:
     def __post_init__(self) -> None:
         """Check the options of a built-in dataclass against their types."""
         for field in dataclasses.fields(self) if self._is_built_in() else ():  # type: ignore[arg-type]
-            if (value := getattr(self, field.name)) is not field.default:
+            value = getattr(self, field.name)
+            if value is not field.default:
                 vars(self)[field.name] = typed(value, field.type, f"{self.name}'s {field.name}: ")
 
     @classmethod

@@ -34,7 +34,8 @@ class Strict(BaseModel):
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         """Name the nearest key for a wrong one. A key with nothing after it keeps its default."""
-        if not isinstance(given := {} if given is None else given, dict):
+        given = {} if given is None else given
+        if not isinstance(given, dict):
             return given
         for key in given:
             if key not in cls.model_fields:

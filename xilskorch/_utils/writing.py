@@ -25,7 +25,8 @@ def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
     existing = [name for name in names if (folder / name).exists()]
     if not existing:
         return None
-    target = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
+    candidates = (folder / f"earlier-{number}" for number in itertools.count(1))
+    target = next(path for path in candidates if not path.exists())
     for name in existing:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(target / name)

@@ -62,7 +62,7 @@ class MarkEditor:
             self.marking.feedback.put(*entries)
 
     def _runs(self, row: int, flags: Flags) -> dict[str, Marks]:
-        return {kind: runs(self.view.marked(row, own)) for kind, own in flags.items()}
+        return {kind: runs(self.view.marked(row, marked)) for kind, marked in flags.items()}
 
     def _marks(self, row: int, sent: Marks, for_all: bool) -> Marks:
         names, size = [mark for mark in sent if isinstance(mark, str)], self.view.size(row)

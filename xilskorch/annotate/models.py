@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from .._utils.memory import with_latest
 from ..callbacks import EachStep, count_steps
 from ..data.split import Split
 from ..estimators.classifier import XILClassifier
@@ -33,7 +34,7 @@ class SessionModels:
             params = clone(self.fresh).get_params(deep=False)
             params = {key: value for key, value in params.items() if not key.startswith("module")}
             net = XILClassifier.load(self.revisions.path(number), self.untrained.module_, **params)
-            self.in_memory = dict([*self.in_memory.items()][-1:]) | {number: net}
+            self.in_memory = with_latest(self.in_memory, number, net)
         return self.in_memory[number]
 
     def add(self, net: XILClassifier, revision: Revision) -> None:

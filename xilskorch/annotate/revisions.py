@@ -61,7 +61,8 @@ class Revisions:
 
     def add(self, net: XILClassifier, revision: Revision) -> None:
         """Save a model and make it the current one. Before the first, those of other settings are moved away."""
-        if not (number := len(self.index.revisions)):
+        number = len(self.index.revisions)
+        if not number:
             set_aside(self.folder, [_INDEX, *(path.name for path in self.folder.glob("revision-*.safetensors"))])
         net.save(self.path(number))
         self._write(revisions=[*self.index.revisions, revision], current=number)

@@ -92,7 +92,8 @@ class AnnotationSession:
             annotated = self.editor.marking.annotated
             seen = [*dict.fromkeys([*self.loop.seen, *annotated])]
             self.loop.net, self.loop.seen = self.models.get(), seen if len(seen) < len(self.train) else annotated
-            self.loop.seen += (rows := self.loop.select(n, strategy).tolist())
+            rows = self.loop.select(n, strategy).tolist()
+            self.loop.seen += rows
             return rows
 
         return self.worker.submit(choose, Length.SELECTION).result()
@@ -129,7 +130,8 @@ class AnnotationSession:
     def roll_back(self) -> None:
         with self.job.while_idle():
             index = self.revisions.index
-            if not index.revisions or (parent := index.revisions[index.current].parent) is None:
+            parent = index.revisions[index.current].parent if index.revisions else None
+            if parent is None:
                 raise ValueError("There is no revision to roll back.")
             self.revisions.return_to(parent)
 

@@ -55,7 +55,8 @@ class ImageView(View):
     def content(self, row: int) -> dict[str, Any]:
         X = self.rows.X
         if isinstance(X, ImageFiles):
-            height, width = frames_of([path := X.paths[X.index[row]]])[0].size
+            path = X.paths[X.index[row]]
+            height, width = frames_of([path])[0].size
             zoom = min(1, _MOST_SIDE / max(height, width))
             with opened(path) as file:
                 values = pixels(file, (math.ceil(height * zoom), math.ceil(width * zoom)))
@@ -64,7 +65,9 @@ class ImageView(View):
         if values.dtype != np.uint8:  # 16-bit files often use a small part of their range
             values = (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
         image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
-        image.save(buffer := io.BytesIO(), kind := "png" if max(image.size) <= _MOST_LOSSLESS else "jpeg", quality=90)
+        buffer = io.BytesIO()
+        kind = "png" if max(image.size) <= _MOST_LOSSLESS else "jpeg"
+        image.save(buffer, kind, quality=90)
         address = f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
         return {"picture": address, "aspect": image.width / image.height, "height": X.shape[2], "width": X.shape[3]}
 
@@ -128,8 +131,10 @@ class TextView(View):
         text, end = self.rows.X[row], 0
         characters = np.zeros(len(text))
         for word, weight in explanation.items():
-            if word and (start := text.find(word, end)) >= 0:
-                characters[start : (end := start + len(word))] = weight / len(word)
+            start = text.find(word, end)
+            if word and start >= 0:
+                end = start + len(word)
+                characters[start:end] = weight / len(word)
         return self._sums(row, characters)
 
     def marks(self, row: int, units: np.ndarray, for_all: bool) -> Marks:

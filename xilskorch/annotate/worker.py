@@ -25,13 +25,15 @@ class Worker:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def submit(self, work: Callable[[], Any], length: Length) -> Future[Any]:
-        self.waiting.put((length, next(self.numbers), work, future := Future[Any]()))
+        future = Future[Any]()
+        self.waiting.put((length, next(self.numbers), work, future))
         return future
 
     def catch_up(self, length: Length = Length.TRAINING) -> None:
         """Do all waiting work that is shorter."""
         while not self.waiting.empty():
-            if (entry := self.waiting.get())[0] >= length:
+            entry = self.waiting.get()
+            if entry[0] >= length:
                 return self.waiting.put(entry)
             Context().run(self._run, *entry)
         return None

@@ -10,7 +10,8 @@ from .batch import Batch
 def fingerprints(batch: Batch) -> np.ndarray:
     """A 64-bit hash of each row as it was read. Neither its number type nor its padding counts."""
     x = batch.x.detach().float()
-    if (present := batch.others.get("attention_mask")) is not None and present.shape == x.shape:
+    present = batch.others.get("attention_mask")
+    if present is not None and present.shape == x.shape:
         x = x * present
     bits = x.cpu().flatten(1).contiguous().numpy().view(np.uint32)
     return np.einsum("ij,j->i", bits, _multipliers(bits.shape[1]))

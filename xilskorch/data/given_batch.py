@@ -26,7 +26,7 @@ def read_batch(
     x: Any, y: Any, masks: Any, reward_masks: Any, *, module: nn.Module, tokenizer: Tokenizer | None
 ) -> GivenBatch:
     """The arguments are those of `XILLoss.forward`."""
-    given = {kind: own for kind, own in zip(KINDS, (masks, reward_masks), strict=True) if own is not None}
+    given = {kind: value for kind, value in zip(KINDS, (masks, reward_masks), strict=True) if value is not None}
     arguments: dict[str, Any] = {}
     if is_dict(x):
         x, own_labels, own_feedback, arguments = _split(x, RecordReader(module))
@@ -42,12 +42,14 @@ def read_batch(
     if isinstance(source, Texts):
         inputs = {key: values.long() for key, values in inputs.items()}
 
-    feedback = {kind: check_masks(own, kind, x) for kind, own in given.items() if not isinstance(own, Rule)}
+    feedback = {kind: check_masks(value, kind, x) for kind, value in given.items() if not isinstance(value, Rule)}
     key = main_key(inputs, {name: tuple(values.shape) for name, values in inputs.items()}, feedback)
-    batch = Batch(inputs.pop(key), key, inputs)
-    for kind, own in given.items():
-        if isinstance(own, Rule):
-            feedback[kind] = own.resolve(source or Arrays({key: batch.x}), tokenizer, must_match=False)
+    main = inputs.pop(key)
+    arguments |= {name: values for name, values in inputs.items() if len(values) != len(main)}
+    batch = Batch(main, key, {name: values for name, values in inputs.items() if name not in arguments})
+    for kind, value in given.items():
+        if isinstance(value, Rule):
+            feedback[kind] = value.resolve(source or Arrays({key: batch.x}), tokenizer, must_match=False)
         aligned = to_tensor(align(feedback[kind], tuple(batch.x.shape), kind))
         setattr(batch, kind, aligned.expand(len(batch), *aligned.shape[1:]))
     batch.target = _targets(y, len(batch))

@@ -48,7 +48,8 @@ def check_masks(masks: Any, name: str, X: Any = None) -> Any:
         return masks
     if isinstance(masks, pd.DataFrame):
         if isinstance(X, pd.DataFrame) and not isinstance(masks.columns, pd.RangeIndex):
-            if odd := set(masks.columns) ^ set(X.columns):
+            odd = set(masks.columns) ^ set(X.columns)
+            if odd:
                 raise ValueError(f"{name} and X must have the same columns, but only one has {odd}.")
             masks = masks[X.columns]
         masks = masks.astype(np.result_type(*(getattr(t, "numpy_dtype", t) for t in masks.dtypes)))

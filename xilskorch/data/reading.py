@@ -56,14 +56,14 @@ def as_rows(
     else:
         source = Texts(X, tokenizer) if is_text(X) else Arrays(X)
 
-    rules = {kind: own for kind, own in given.items() if isinstance(own, Rule)}
-    feedback = {kind: check_masks(own, kind, X) for kind, own in given.items() if kind not in rules}
+    rules = {kind: value for kind, value in given.items() if isinstance(value, Rule)}
+    feedback = {kind: check_masks(value, kind, X) for kind, value in given.items() if kind not in rules}
     if isinstance(source, DatasetItems):
         rows = Rows(source, feedback, key)
         for kind, rule in rules.items():
             rows = _with_rule_per_batch(rows, kind, rule, tokenizer)
     else:
-        feedback |= {kind: own.resolve(source, tokenizer) for kind, own in rules.items()}
+        feedback |= {kind: value.resolve(source, tokenizer) for kind, value in rules.items()}
         rows = Rows(source, feedback, key)
     rows.tokenizer, rows.marked_words = tokenizer, marked_words_of(given, tokenizer)
     if y is not None:
@@ -86,10 +86,9 @@ def _with_carried_masks(X: Any, masks_by_kind: dict[str, Any]) -> tuple[Any, dic
     """X without any `WithMasks` around it, and the kinds of masks that were given in either way."""
     given = {kind: masks for kind, masks in masks_by_kind.items() if masks is not None}
     if isinstance(X, WithMasks):
-        carried = {kind: getattr(X, kind) for kind in KINDS if getattr(X, kind) is not None}
-        for kind in carried.keys() & given.keys():
+        for kind in X.feedback.keys() & given.keys():
             raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
-        X, given = X.X, given | carried
+        X, given = X.X, given | X.feedback
     X = as_dataset(X)
     for kind in [kind for kind, masks in given.items() if is_dict(masks)]:
         refuse_rows_of_a_split(kind)

@@ -147,7 +147,8 @@ class Rows(Dataset):
 
     def __getitems__(self, positions: Sequence[int]) -> tuple[Batch, Any]:
         """A whole batch for a DataLoader. Its y holds the user's labels, as `predict` does."""
-        batch = self.batch(index := np.asarray(positions))
+        index = np.asarray(positions)
+        batch = self.batch(index)
         y = None if self.labels is None else self.labels[self.index[index]]
         batch.y = to_tensor(y) if y is not None and y.dtype.kind in "biuf" else y
         return batch, batch.y
@@ -162,11 +163,12 @@ class Rows(Dataset):
 def labelled(rows: Rows) -> np.ndarray:
     """The rows' labels, which must exist. A Dataset's own labels serve when no y was given."""
     if rows.labels is None:
-        if (own := rows._survey[0]) is None:
+        in_dataset = rows._survey[0]
+        if in_dataset is None:
             raise ValueError(
                 "A classifier requires y to be passed, but the target y is None. Pass y, or a Dataset of (x, y)."
             )
-        rows.labels = check_labels(own[:, 0] if own.shape[1:] == (1,) else own)
+        rows.labels = check_labels(in_dataset[:, 0] if in_dataset.shape[1:] == (1,) else in_dataset)
     return rows.labels[rows.index]
 
 

@@ -61,7 +61,7 @@ class DatasetItems:
         return len(self.dataset)
 
     def items(self, index: np.ndarray) -> list[Any]:
-        if isinstance(self.dataset, Subset):  # it lets a Hugging Face data set read many rows at once
+        if type(self.dataset).__getitem__ is Subset.__getitem__:  # a Hugging Face data set reads many rows at once
             return self.dataset.__getitems__(index.tolist())
         return [self.dataset[row] for row in index.tolist()]
 

@@ -75,7 +75,8 @@ class Split:
 
     def sample(self, size: int) -> Self:
         """At most `size` random rows with a mask, and as many without, which refills draw from too."""
-        rng, parts = np.random.default_rng(0), (marked := self.marked, np.setdiff1d(np.arange(len(self)), marked))
+        marked = self.marked
+        rng, parts = np.random.default_rng(0), (marked, np.setdiff1d(np.arange(len(self)), marked))
         return self[np.sort(np.concatenate([rng.choice(rows, min(size, len(rows)), replace=False) for rows in parts]))]
 
     def __repr__(self) -> str:

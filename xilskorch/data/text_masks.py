@@ -40,10 +40,10 @@ class _TextRule(Rule):
         if must_match and not any(map(len, spans)):
             raise ValueError(f"{self!r} matches nothing in the {len(texts)} texts. Check the spelling and the rows.")
         masks, n_cut = np.zeros(offsets.shape[:2], bool), 0
-        for mask, text, own, (starts, ends) in zip(masks, texts, spans, offsets.transpose(0, 2, 1), strict=True):
-            for start, end in own:
+        for mask, text, row_spans, (starts, ends) in zip(masks, texts, spans, offsets.transpose(0, 2, 1), strict=True):
+            for start, end in row_spans:
                 mask |= (starts < end) & (ends > start) & (ends > starts)
-            n_cut += any(text[max(start, ends.max()) : end].strip() for start, end in own)
+            n_cut += any(text[max(start, ends.max()) : end].strip() for start, end in row_spans)
         if n_cut:
             warnings.warn(
                 f"{n_cut} of {len(texts)} texts have marks beyond the {offsets.shape[1]} tokens that the model reads. "
@@ -97,12 +97,13 @@ class Words(_TextRule):
 def _pattern(phrase: str) -> str:
     """Any white space may part two words, and may surround punctuation. Curly and straight apostrophes are alike."""
     pieces = _PIECE.findall(phrase)
-    is_word = [False, *(bool(re.match(_LETTER, piece)) for piece in pieces)]
-    body = "".join(
-        (r"\s+" if is_word[i] and is_word[i + 1] else r"\s*" * (i > 0)) + ("['’]" if p in "'’" else re.escape(p))
-        for i, p in enumerate(pieces)
-    )
-    return f"(?<!{_LETTER})" * is_word[1] + body + f"(?!{_LETTER})" * is_word[-1]
+    is_word = [bool(re.match(_LETTER, piece)) for piece in pieces]
+    pattern = f"(?<!{_LETTER})" if is_word[0] else ""
+    for place, piece in enumerate(pieces):
+        if place > 0:
+            pattern += r"\s+" if is_word[place - 1] and is_word[place] else r"\s*"
+        pattern += "['’]" if piece in "'’" else re.escape(piece)
+    return f"{pattern}(?!{_LETTER})" if is_word[-1] else pattern
 
 
 class _PerRow(_TextRule):
@@ -144,11 +145,12 @@ class Spans(_PerRow):
 
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         found: list[Sequence[Span]] = []
-        for row, (text, own) in enumerate(self.paired(texts)):
-            found.append(own := [] if own is None else own)
-            if not all(np.shape(span) == (2,) and 0 <= span[0] < span[1] <= len(text) for span in own):
+        for row, (text, row_spans) in enumerate(self.paired(texts)):
+            row_spans = [] if row_spans is None else row_spans
+            found.append(row_spans)
+            if not all(np.shape(span) == (2,) and 0 <= span[0] < span[1] <= len(text) for span in row_spans):
                 raise ValueError(
-                    f"Row {row} of Spans is {own!r}. It must be a list of (start, end) pairs with "
+                    f"Row {row} of Spans is {row_spans!r}. It must be a list of (start, end) pairs with "
                     f"0 <= start < end <= {len(text)}, the length of its text."
                 )
         return found

@@ -18,33 +18,36 @@ class Tokenizer:
     """A Hugging Face tokenizer, or its name, that cuts texts to the length that `module` takes."""
 
     def __init__(self, tokenizer: Any, module: nn.Module | None = None) -> None:
-        self.own = _load(tokenizer) if isinstance(tokenizer, str) else tokenizer
-        if not getattr(self.own, "is_fast", False):
+        self.hugging_face = _load(tokenizer) if isinstance(tokenizer, str) else tokenizer
+        if not getattr(self.hugging_face, "is_fast", False):
             raise TypeError(f"tokenizer must be a fast Hugging Face tokenizer or its name, but got {tokenizer!r}.")
         configs = (getattr(part, "config", None) for part in (module.modules() if module else ()))
         limits = [getattr(config, "max_position_embeddings", None) for config in configs]
-        self.limit = min(limit for limit in (*limits, self.own.model_max_length, _NO_LIMIT) if limit and limit > 0)
+        self.limit = min(
+            limit for limit in (*limits, self.hugging_face.model_max_length, _NO_LIMIT) if limit and limit > 0
+        )
 
     def __call__(self, strings: list[str], **options: Any) -> Any:
         options |= {"padding": True, "padding_side": "right", "truncation": True, "max_length": self.limit}
-        return self.own(strings, return_attention_mask=True, **options)
+        return self.hugging_face(strings, return_attention_mask=True, **options)
 
     def ids_of(self, word: str) -> list[int]:
         """The tokens that a word has in the middle of a text."""
-        return self.own(f" {word}", add_special_tokens=False)["input_ids"]
+        return self.hugging_face(f" {word}", add_special_tokens=False)["input_ids"]
 
     def decode(self, ids: np.ndarray) -> tuple[list[str], np.ndarray]:
         """Texts for rows of ids, and each token's offsets `(N, T, 2)` in them."""
         from tokenizers.decoders import DecodeStream
 
         strings, offsets = [], np.zeros((*ids.shape, 2), np.int32)
-        special = set(self.own.all_special_ids) - {self.own.unk_token_id}
-        for row, own in zip(ids.tolist(), offsets, strict=True):
+        special = set(self.hugging_face.all_special_ids) - {self.hugging_face.unk_token_id}
+        for row, row_offsets in zip(ids.tolist(), offsets, strict=True):
             stream, text, waiting = DecodeStream(skip_special_tokens=False), "", []
             for position in (position for position, token in enumerate(row) if token not in special):
                 waiting.append(position)  # one character may take several tokens
-                if piece := stream.step(self.own.backend_tokenizer, row[position]):
-                    own[waiting], text, waiting = (len(text), len(text + piece)), text + piece, []
+                piece = stream.step(self.hugging_face.backend_tokenizer, row[position])
+                if piece:
+                    row_offsets[waiting], text, waiting = (len(text), len(text + piece)), text + piece, []
             strings.append(text)
         return strings, offsets
 

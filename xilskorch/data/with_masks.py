@@ -61,6 +61,11 @@ class WithMasks:
         """X's shape; only its length for a dict or a Dataset."""
         return tuple(self.X.shape) if hasattr(self.X, "shape") else (count_rows(self.X),)
 
+    @property
+    def feedback(self) -> dict[str, Any]:
+        """The kinds of masks that it carries."""
+        return {kind: getattr(self, kind) for kind in KINDS if getattr(self, kind) is not None}
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -82,8 +87,7 @@ class WithMasks:
         )
 
     def __repr__(self) -> str:
-        given = {kind: masks for kind in KINDS if (masks := getattr(self, kind)) is not None}
-        kinds = [f"{kind}={masks if isinstance(masks, Rule) else masks.shape}" for kind, masks in given.items()]
+        kinds = [f"{kind}={masks if isinstance(masks, Rule) else masks.shape}" for kind, masks in self.feedback.items()]
         return f"WithMasks({', '.join([f'X={self.shape}', *kinds])})"
 
 
@@ -112,7 +116,8 @@ def from_rows(masks: Mapping[Any, Any], name: str, X: Any) -> Any:
     if is_text(X):
         return Spans(masks.get(row) for row in range(size)) if masks else None
     checked = {row: check_row_mask(mask, name, X) for row, mask in masks.items() if mask is not None}
-    if len(shapes := {mask.shape[1:] for mask in checked.values()}) > 1:
+    shapes = {mask.shape[1:] for mask in checked.values()}
+    if len(shapes) > 1:
         raise ValueError(f"The entries of {name} must all have one shape, but have {sorted(shapes)}.")
     if not masks:
         return None

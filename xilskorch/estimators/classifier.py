@@ -224,7 +224,8 @@ class XILClassifier(Estimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        if nested := _pop_term_params(params):
+        nested = _pop_term_params(params)
+        if nested:
             params["xil"] = with_term_params(params.get("xil", self.xil), nested)
         super().set_params(**params)
         if self.left_out_:

@@ -16,13 +16,13 @@ def forward_arguments(net: Any, fit_params: Mapping[str, Any], X: Any) -> dict[s
     arguments = {key: value for key, value in fit_params.items() if key not in ("epochs", "_routing_method")}
     signature = inspect.signature(unwrapped(net.module_).forward).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
-    own = [*[*inspect.signature(net.fit).parameters][2:-1], "epochs", "groups"]
+    of_fit = [*[*inspect.signature(net.fit).parameters][2:-1], "epochs", "groups"]
     for key in arguments.keys() - signature.keys():
         # A `forward` with **kwargs would swallow a misspelt name, a constructor's, or data with an entry per row.
-        is_misspelt = bool(difflib.get_close_matches(key.lower(), own, cutoff=0.7))
+        is_misspelt = bool(difflib.get_close_matches(key.lower(), of_fit, cutoff=0.7))
         is_setting = key == "sample_weight" or key in net.get_params(deep=False)
         if not takes_any or is_misspelt or is_setting or _is_data(arguments[key], X):
-            raise TypeError(unknown("fit parameter", key, [*own, *[*signature][1:]]))
+            raise TypeError(unknown("fit parameter", key, [*of_fit, *[*signature][1:]]))
     return arguments
 
 

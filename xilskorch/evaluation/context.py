@@ -57,7 +57,8 @@ class EvaluationContext:
 
     def annotated(self) -> np.ndarray:
         """The positions of the rows that have a mask, of which a measure needs some."""
-        if (positions := self.with_feedback.get("masks")) is None:
+        positions = self.with_feedback.get("masks")
+        if positions is None:
             raise MissingMasksError("This measure needs masks. Pass masks=, or WithMasks(X, masks) as X.")
         require_feedback(len(positions))
         return positions
@@ -181,7 +182,8 @@ def examining(
         network = inspect_module(module, rows.head(), stated=StatedModality.by(net))
         network = replace(network, read=read, task=Classification(classes))
         known = net.traits_for(rows.head()) if hasattr(net, "traits_for") else None
-        if (fast := replace(network.traits, fast=True)) == known:  # its fit made the trial
+        fast = replace(network.traits, fast=True)
+        if fast == known:  # its fit made the trial
             network.traits = fast
         verbose, trained_on = bool(getattr(net, "verbose", True)), getattr(net, "trained_on_", None)
         yield EvaluationContext(with_fast_kernels(network, rows), rows, verbose, trained_on=trained_on)

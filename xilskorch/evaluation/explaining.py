@@ -60,7 +60,8 @@ def by_name(explainers: Any) -> dict[str, Explainer]:
         named = {name: as_explainer(explainer) for name, explainer in explainers.items()}
     else:
         listed = [*map(as_explainer, explainers if isinstance(explainers, list | tuple) else [explainers])]
-        if len(named := {explainer.name: explainer for explainer in listed}) < len(listed):
+        named = {explainer.name: explainer for explainer in listed}
+        if len(named) < len(listed):
             raise ValueError("Two explainers have the same name. Pass a dict that gives each its own.")
     if not named:
         raise ValueError("The list of explainers is empty. Name one at least.")

@@ -157,7 +157,8 @@ def _layers(context: EvaluationContext) -> list[str]:
 @torch.no_grad()
 def _reset(layer: nn.Module) -> None:
     """A layer's own initialisation, or else noise of its weights' size."""
-    if reset := getattr(layer, "reset_parameters", None):
+    reset = getattr(layer, "reset_parameters", None)
+    if reset:
         reset()
         return
     for parameter in layer.parameters(recurse=False):

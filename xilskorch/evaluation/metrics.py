@@ -239,7 +239,7 @@ def _with_equal_classes(scorer: Any, model: Any, X: np.ndarray, y: np.ndarray) -
         return float(scorer(model, X, y, sample_weight=compute_sample_weight("balanced", y)))
     # For a scorer that takes no weights, the rows of the smaller classes are repeated.
     by_class = [np.flatnonzero(y == label) for label in np.unique(y)]
-    rows = np.concatenate([np.resize(own, max(map(len, by_class))) for own in by_class])
+    rows = np.concatenate([np.resize(members, max(map(len, by_class))) for members in by_class])
     return float(scorer(model, X[rows], y[rows]))
 
 

@@ -85,10 +85,10 @@ def _encoded_table(table: pd.DataFrame) -> tuple[pd.DataFrame, Decode]:
 
     def decode(numbers: np.ndarray) -> pd.DataFrame:
         decoded = [
-            values_of[place].iloc[own.round().astype(int)].reset_index(drop=True)
+            values_of[place].iloc[coded.round().astype(int)].reset_index(drop=True)
             if place in values_of
-            else pd.Series(own, dtype=table.dtypes.iloc[place])
-            for place, own in enumerate(numbers.T)
+            else pd.Series(coded, dtype=table.dtypes.iloc[place])
+            for place, coded in enumerate(numbers.T)
         ]
         return pd.concat(decoded, axis=1).set_axis(table.columns, axis=1)
 
@@ -105,13 +105,13 @@ class _Pieces:
         spans = [pieces_of(text) for text in strings]
         offsets = np.zeros((len(strings), max([1, *map(len, spans)]), 2), np.int32)
         if return_offsets_mapping:
-            for own, pieces in zip(offsets, spans, strict=True):
-                own[: len(pieces)] = np.reshape(pieces, (-1, 2))
+            for of_row, pieces in zip(offsets, spans, strict=True):
+                of_row[: len(pieces)] = np.reshape(pieces, (-1, 2))
             return {"offset_mapping": offsets}
         ids = np.zeros(offsets.shape[:2], np.int32)
-        for own, text in zip(ids, strings, strict=True):
+        for of_row, text in zip(ids, strings, strict=True):
             tokens = self.ids_of(text)
-            own[: len(tokens)] = tokens
+            of_row[: len(tokens)] = tokens
         return {"input_ids": ids, "attention_mask": ids > 0}
 
     def ids_of(self, text: str) -> list[int]:

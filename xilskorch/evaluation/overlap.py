@@ -49,7 +49,8 @@ def overlap(chunks: Chunks, n_rows: int, threshold: float | None) -> WrongReason
         means, n_values = [], 0
         for marked in _marked(chunks(0)):
             means.append(marked.means)
-            if (n_values := n_values + len(marked.values)) <= _KEPT_VALUES:
+            n_values = n_values + len(marked.values)
+            if n_values <= _KEPT_VALUES:
                 kept.append(marked)
         row_means = np.concatenate(means, dtype=float)
         threshold = float(row_means.mean()) if len(row_means) else 0.0
@@ -65,5 +66,6 @@ def _marked(chunks: Iterable[tuple[Tensor, Tensor, Tensor | None]]) -> Iterator[
         scaled = normalise(maps.relu(), present)
         visible = scaled.flatten(1).amax(1) > 0
         means, scaled, weights = (part[visible] for part in (row_mean(scaled, present), scaled, masks))
-        marked = (weights := weights.flatten(1)) > 0
+        weights = weights.flatten(1)
+        marked = weights > 0
         yield _Marked(len(maps), *map(to_array, (means, marked.sum(1), scaled.flatten(1)[marked], weights[marked])))

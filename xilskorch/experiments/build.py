@@ -123,8 +123,8 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         if instance is not None and not is_saved_model(Path(weights)):
             return with_weights(instance, Path(weights)), params | {"module_options_": options}
         saved = XILClassifier.load(weights, instance)
-    own = {"classes": saved.classes_, "tokenizer": saved.tokenizer, "module_options_": options}
-    return saved.module_, params | own
+    saved_params = {"classes": saved.classes_, "tokenizer": saved.tokenizer, "module_options_": options}
+    return saved.module_, params | saved_params
 
 
 def _quietly_pretrained(name: str, n_classes: int) -> torch.nn.Module:
@@ -139,7 +139,8 @@ def parameter(key: str, value: Any, path: str) -> Any:
         if nested and prefix not in NESTED:
             raise ValueError(unknown("prefix", prefix, NESTED))
         if not nested and key not in TRAIN_KEYS:
-            raise ValueError(unknown("key", key, TRAIN_KEYS) + " Seeds go under seeds." * (key == "random_state"))
+            hint = " Seeds go under seeds." if key == "random_state" else ""
+            raise ValueError(unknown("key", key, TRAIN_KEYS) + hint)
         if key in _TRAIN_TYPES:
             return typed(value, _TRAIN_TYPES[key])
         if key == "xil":
@@ -166,7 +167,8 @@ def parameter(key: str, value: Any, path: str) -> Any:
 def build_explainers(spec: Spec) -> dict[str, Explainer]:
     explainers = {}
     for number, entry in enumerate(spec.evaluate.wr):
-        with spec_errors_at(path := f"evaluate.wr.{number}"):
+        path = f"evaluate.wr.{number}"
+        with spec_errors_at(path):
             explainer = with_map(entry if isinstance(entry, str) else _instance("explainer", entry, EXPLAINERS, path))
             if explainer.name in explainers:
                 raise ValueError(f"{explainer.name} is listed twice, but has one column in the results.")

@@ -40,15 +40,18 @@ class SpecCopy(WorkerPlugin):
     def __init__(self, inputs: Inputs) -> None:
         spec, files = inputs.spec.model_copy(deep=True), {*inputs.files}
         for name, run in spec.runs.items():
-            if bundled := [path for path in inputs.bundled_files(name) if path.exists()]:
+            bundled = [path for path in inputs.bundled_files(name) if path.exists()]
+            if bundled:
                 files.update(bundled)
                 run.data["data_home"] = str(bundled[0].parents[1])
-        if (size := sum(path.stat().st_size for path in files)) > MOST_BYTES:
+        size = sum(path.stat().st_size for path in files)
+        if size > MOST_BYTES:
             raise ValueError(
                 f"--scheduler: The spec's files have {size / 1e9:.1f} GB, and at most {MOST_BYTES / 1e9:g} GB are sent "
                 "to a cluster. Scale the photos down, or use --jobs."
             )
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
             for path in sorted(files):
                 archive.writestr(zipfile.ZipInfo(_inside(path)), path.read_bytes())
         self.spec, self.archive, self.folder, self.library = spec, buffer.getvalue(), inputs.folder, library()
@@ -101,8 +104,8 @@ def _attempt(name: str, job: Job) -> Files | Failure:
 def _forget_modules(within: Path, keep: Path) -> None:
     """A worker outlives a spec, whose `mine.py` must not serve the next."""
     for name, module in [*sys.modules.items()]:
-        own = getattr(module, "__dict__", {})
-        place = str(own.get("__file__") or "")
+        attributes = getattr(module, "__dict__", {})
+        place = str(attributes.get("__file__") or "")
         if place.startswith(str(within)) and not place.startswith(str(keep)):
             del sys.modules[name]
 

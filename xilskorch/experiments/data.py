@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from .._utils.extras import import_transformers
+from .._utils.memory import with_latest
 from .._utils.names import unknown
 from .._utils.strict import BadKey, describe
 from ..data.split import Split
@@ -71,10 +72,12 @@ class Data:
     def splits(self, run: str, seed: int, test_keys: list[str] | None = None, steps: Any = None) -> Splits:
         """`test_keys` and `steps` repeat an earlier split of files."""
         options, path = dict(self.spec.settings(run).data), paths(self.spec, run, "data")
-        if kinds := [kind for kind in SOURCES if kind in options]:
+        kinds = [kind for kind in SOURCES if kind in options]
+        if kinds:
             return self._from_files(kinds[0], options, run, seed, test_keys, steps)
         if options and "name" not in options:
-            raise SpecError(f"{path(key := next(iter(options)))}: {unknown('key', key, ['name', *SOURCES])}")
+            key = next(iter(options))
+            raise SpecError(f"{path(key)}: {unknown('key', key, ['name', *SOURCES])}")
         load = choose("data set", options, DATASETS, path)
         check_options(load, options, path)
         with spec_errors_at(path(None)):
@@ -101,9 +104,10 @@ class Data:
         if kind == "images" and (steps or "pretrained" in model):
             options = ({"size": [*steps.size]} if steps else self._expected_by(str(model["pretrained"]))) | options
         try:
-            if (key := repr(options)) not in self.collections:
+            key = repr(options)
+            if key not in self.collections:
                 collection = SOURCES[kind].model_validate(options).read()
-                self.collections = dict([*self.collections.items()][-1:]) | {key: collection}
+                self.collections = with_latest(self.collections, key, collection)
             return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys)
         except ValidationError as error:
             raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None
@@ -126,7 +130,8 @@ def preprocessing_of(train: Split) -> Any:
 def warn_of_strays(feedback: Feedback, markings: list[Marking]) -> None:
     keys = {ALL}.union(*(marking.keys for marking in markings))
     strays = [entry.name or key for key, entry in feedback.entries.items() if key not in keys]
-    if columns := {source.casefold() for source in getattr(markings[0].row_format, "sources", ())}:
+    columns = {source.casefold() for source in getattr(markings[0].row_format, "sources", ())}
+    if columns:
         names = {name for entry in feedback.entries.values() for name in (*entry.masks, *entry.reward_masks)}
         strays += sorted(f"the column {name}" for name in names if str(name).casefold() not in columns)
     if strays:
@@ -149,14 +154,18 @@ def _expected_by(name: str) -> Section:
         config = transformers.AutoConfig.from_pretrained(name)
     expected = {"channels": getattr(config, "num_channels", 3), "size": getattr(config, "image_size", None)}
     try:
-        own = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+        processor = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
     except OSError:
         return expected
-    size = own.get("crop_size") or own.get("size")
+    size = processor.get("crop_size") or processor.get("size")
     size = (
         [size.get(side, size.get("shortest_edge")) for side in ("height", "width")] if isinstance(size, dict) else size
     )
-    return expected | {"size": size or expected["size"], "mean": own.get("image_mean"), "std": own.get("image_std")}
+    return expected | {
+        "size": size or expected["size"],
+        "mean": processor.get("image_mean"),
+        "std": processor.get("image_std"),
+    }
 
 
 def _at_key(path: KeyPath, key: str, message: str) -> str:

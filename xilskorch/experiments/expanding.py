@@ -34,8 +34,8 @@ def variants(
     """Each one's name, terms and further parameters. A run's own terms join every combination."""
     named = [(name, xil)]
     if sets:
-        own = xil if isinstance(xil, list) else [] if xil is None else [xil]
-        chosen = ([*terms, *own] for size in sets.lengths for terms in combinations(sets.of, size))
+        shared_terms = xil if isinstance(xil, list) else [] if xil is None else [xil]
+        chosen = ([*terms, *shared_terms] for size in sets.lengths for terms in combinations(sets.of, size))
         named = [(f"{name}/{'+'.join(map(_term_name, terms))}", terms) for terms in chosen]
     for (title, terms), values in product(named, product(*sweep.values())):
         params = dict(zip(sweep, values, strict=True))

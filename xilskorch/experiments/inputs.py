@@ -36,13 +36,13 @@ class Inputs:
         return [home_of(data.get("data_home")) / name for name in MD5 if start and name.startswith(start)]
 
     def _settings(self, run: str) -> str:
-        own = self.spec.settings(run).model_dump(include={"xil", "data", "model", "train", "search"})
-        own["data"].pop("data_home", None)
-        own |= {section: self._by_contents(own[section], keys) for section, keys in PATHS.items()}
-        own |= {"evaluate": self.spec.evaluate.model_dump(), "threads": self.spec.threads_for(run)}
-        own["sources"] = {name: self._digest("class", name) for name in sorted({*_class_names(own)})}
-        own["feedback"] = self._digest("feedback", self.spec.feedback or "")
-        return sha256(json.dumps([own, library()], sort_keys=True, default=str).encode())
+        settings = self.spec.settings(run).model_dump(include={"xil", "data", "model", "train", "search"})
+        settings["data"].pop("data_home", None)
+        settings |= {section: self._by_contents(settings[section], keys) for section, keys in PATHS.items()}
+        settings |= {"evaluate": self.spec.evaluate.model_dump(), "threads": self.spec.threads_for(run)}
+        settings["sources"] = {name: self._digest("class", name) for name in sorted({*_class_names(settings)})}
+        settings["feedback"] = self._digest("feedback", self.spec.feedback or "")
+        return sha256(json.dumps([settings, library()], sort_keys=True, default=str).encode())
 
     def _by_contents(self, section: Section, keys: tuple[str, ...]) -> Section:
         def replaced(key: str, value: Any) -> Any:
@@ -55,7 +55,8 @@ class Inputs:
 
     def _digest_of(self, kind: str, name: str) -> str | None:
         """None if there are no such files, as for a hub's model. The check of the spec reports any that are missing."""
-        if not (files := self._files_of(kind, name)):
+        files = self._files_of(kind, name)
+        if not files:
             return None
         self.files.update(files)
         return sha256(json.dumps(sorted((label, _hash_file(path)) for path, label in files.items())).encode())
@@ -92,8 +93,8 @@ def _plain(value: Any) -> Any:
 
 def _class_names(value: Any, key: Any = None) -> Iterator[str]:
     if isinstance(value, dict):
-        for own, entry in value.items():
-            yield from _class_names(entry, own)
+        for name, entry in value.items():
+            yield from _class_names(entry, name)
     elif isinstance(value, list | tuple):
         for entry in value:
             yield from _class_names(entry, key)
@@ -108,12 +109,14 @@ def _sources(dotted: str, folder: Path) -> set[Path]:
         origin = getattr(find_spec(module[0]) if module[0] else None, "origin", None) or ""
         if not Path(origin).is_file() or module[0] == "xilskorch":
             return set()
-        root = Path(origin).parents[Path(origin).name == "__init__.py"]
+        is_package = Path(origin).name == "__init__.py"
+        root = Path(origin).parent.parent if is_package else Path(origin).parent
         if root.name in ("site-packages", "dist-packages"):
             return {*_files_on_the_way(root, module)}
     found, waiting = set(), _files_on_the_way(root, module)
     while waiting:
-        if (file := waiting.pop()) not in found:
+        file = waiting.pop()
+        if file not in found:
             found.add(file)
             waiting += [path for base, parts in _imports(file, root) for path in _files_on_the_way(base, parts)]
     return found

@@ -31,7 +31,8 @@ def as_files(
     files |= {MODEL: model} if model else {}
     if evidence is not None:
         arrays: dict[str, Any] = evidence._asdict()
-        np.savez(buffer := io.BytesIO(), **arrays)
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
         files[_EVIDENCE] = buffer.getvalue()
     if isinstance(picture, Page):
         files[_PAGE] = picture.html.encode()
@@ -39,7 +40,8 @@ def as_files(
         rows, predictions, maps = picture
         labels = {"y": rows.y, "predictions": predictions, "columns": getattr(rows.X, "columns", []), "names": [*maps]}
         arrays = {name: np.array([*map(str, values)], str) for name, values in labels.items()}
-        np.savez(buffer := io.BytesIO(), *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
+        buffer = io.BytesIO()
+        np.savez(buffer, *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
         files[_PANEL] = buffer.getvalue()
     return files
 

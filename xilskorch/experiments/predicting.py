@@ -57,7 +57,7 @@ class Predictions:
             (folder / _FILES[1]).mkdir()
             write = self._words if is_text(self.X) else self._columns if hasattr(self.X, "columns") else self._arrays
             write(folder / _FILES[1])
-        return [*_FILES[: 1 + bool(self.explainers)]], earlier
+        return [*_FILES] if self.explainers else [_FILES[0]], earlier
 
     def _words(self, folder: Path) -> None:
         found = self.net.explain(self.X, self.explainers)
@@ -65,8 +65,12 @@ class Predictions:
             words = pd.concat(texts, keys=self.names, names=["name", "word"]).rename("weight").reset_index()
             write_whole(folder / f"{name}.csv", as_csv(words).encode())
         pages = (
-            highlighted(own[0].index, dict(zip(found, map(np.asarray, own), strict=True)), np.zeros(len(own[0]), bool))
-            for own in zip(*found.values(), strict=True)
+            highlighted(
+                by_explainer[0].index,
+                dict(zip(found, map(np.asarray, by_explainer), strict=True)),
+                np.zeros(len(by_explainer[0]), bool),
+            )
+            for by_explainer in zip(*found.values(), strict=True)
         )
         titles = (f"{name}: {label}" for name, label in zip(self.names, self.frame.prediction, strict=True))
         Page.of(zip(titles, pages, strict=True)).save(folder / "words.html")
@@ -84,7 +88,8 @@ class Predictions:
         """The maps of all rows, and for photos a picture of each."""
         arrays, size = dict[str, np.ndarray](), len(self.names)
         for rows in chunks(np.arange(size), 256):
-            for name, maps in self.net.explain(X := take(self.X, rows), self.explainers).items():
+            X = take(self.X, rows)
+            for name, maps in self.net.explain(X, self.explainers).items():
                 if name not in arrays:
                     path, shape = folder / f"{name}.npy", (size, *maps.shape[1:])
                     arrays[name] = np.lib.format.open_memmap(path, "w+", maps.dtype, shape)

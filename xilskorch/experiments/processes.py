@@ -50,7 +50,9 @@ def in_processes(experiment: Experiment, jobs: list[Job], n_processes: int, core
             done, _ = wait(running, _REFRESH, FIRST_COMPLETED)
             while not progress.empty():
                 job, stage, share = progress.get()
-                if any(job == own for own, _ in running.values()):  # a report may arrive after its job's outcome
+                if any(
+                    job == running_job for running_job, _ in running.values()
+                ):  # a report may arrive after its job's outcome
                     watch(job, stage, share)
             for future in done:
                 job, executor = running.pop(future)

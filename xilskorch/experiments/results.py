@@ -86,14 +86,16 @@ class Results:
         if isinstance(outcome, Failure):
             self.failures |= dict.fromkeys(self.sharing[key], outcome)
             return
-        shutil.rmtree(partial := self.folder / "jobs" / f"{key}.part", ignore_errors=True)
+        partial = self.folder / "jobs" / f"{key}.part"
+        shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
         for name, contents in outcome.items():
             write_whole(partial / name, contents)
-        shutil.rmtree(whole := partial.with_suffix(""), ignore_errors=True)  # one that has lost its record
+        whole = partial.with_suffix("")
+        shutil.rmtree(whole, ignore_errors=True)  # one that has lost its record
         partial.rename(whole)
-        for own in self.sharing[key]:
-            self._note(own)
+        for sharer in self.sharing[key]:
+            self._note(sharer)
         if time.monotonic() > self.written + _REFRESH:
             self._write()
 
@@ -101,9 +103,11 @@ class Results:
         """The pictures of the first runs. It returns the names of all files."""
         jobs = [(job, self.keys[job], self.scores[job]["test_accuracy"]) for job in self.keys if job in self.scores]
         titled = [*pictures(self.folder, jobs, _MOST_PICTURES)]
-        if panels := [(title, picture) for title, picture in titled if isinstance(picture, Panel)]:
+        panels = [(title, picture) for title, picture in titled if isinstance(picture, Panel)]
+        if panels:
             compare_runs(panels).savefig(self.folder / _PICTURES[0], dpi=110)
-        if pages := [(title, picture) for title, picture in titled if isinstance(picture, Page)]:
+        pages = [(title, picture) for title, picture in titled if isinstance(picture, Page)]
+        if pages:
             Page.of(pages).save(self.folder / _PICTURES[1])
         return [name for name in (SCORES, SPEC, *_PICTURES, "models") if (self.folder / name).exists()]
 
@@ -123,9 +127,8 @@ class Results:
         self.scores[job] = job._asdict() | read_record(folder)["scores"]
         name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", job.run)
         name = name if len(name.encode()) < 200 else f"{name[:40]}-{sha256(name.encode())[:12]}"
-        if (folder / MODEL).exists() and not (
-            model := self.folder / "models" / f"{name}-{job.seed}.safetensors"
-        ).exists():
+        model = self.folder / "models" / f"{name}-{job.seed}.safetensors"
+        if (folder / MODEL).exists() and not model.exists():
             try:
                 os.link(folder / MODEL, model)
             except OSError:  # some file systems have no links
@@ -153,5 +156,6 @@ def pictures(folder: Path, jobs: list[tuple[Job, str, float]], most: int) -> Ite
     for job, key, accuracy in jobs:
         firsts.setdefault(job.run, (key, accuracy))
     for run, (key, accuracy) in [*firsts.items()][:most]:
-        if picture := read_picture(folder / "jobs" / key):
+        picture = read_picture(folder / "jobs" / key)
+        if picture:
             yield f"{run}: {accuracy:.1%} on the test set", picture

@@ -130,7 +130,9 @@ class Experiment:
             "spread": [*map(str, net.spread_.values())],
             "doubt": held_out.doubt,
             "settings": self.spec.settings(run).model_dump(exclude_defaults=True),
-            **{"seed": seed, "threads": torch.get_num_threads(), "versions": _versions() | _gpu_of(net)},
+            "seed": seed,
+            "threads": torch.get_num_threads(),
+            "versions": _versions() | _gpu_of(net),
         }
         try:
             model = dumps(net)
@@ -157,7 +159,7 @@ class Experiment:
             net = searcher.fit(train.with_masks, train.y, groups=train.groups).best_estimator_
             grid, means = [*ParameterGrid(search.grid)], searcher.cv_results_["mean_test_score"]
             searched = _Searched(
-                grid[searcher.best_index_], [own | {"score": mean} for own, mean in zip(grid, means, strict=True)]
+                grid[searcher.best_index_], [params | {"score": mean} for params, mean in zip(grid, means, strict=True)]
             )
         else:
             net.fit(train.with_masks, train.y)
@@ -182,7 +184,8 @@ class Experiment:
         for name, explainer in explainers.items():
             progress(f"scoring {name}", 0.2 / (len(explainers) + 1))
             with examining(net, rows.with_masks) as context:
-                result = wrong_reason_of(context, explainer, marked := context.annotated())
+                marked = context.annotated()
+                result = wrong_reason_of(context, explainer, marked)
                 blanks[f"floor_{name}"] = floor_of(context, explainer, marked[:: len(marked) // _FLOOR_ROWS + 1])
             scores[f"wr_{name}"], blanks[f"blank_{name}"] = result.score, result.n_blank / len(marked)
         return scores | blanks

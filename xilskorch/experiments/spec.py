@@ -120,8 +120,8 @@ class Spec(Strict):
         spec = self.model_copy(update={"runs": {name: run.model_copy() for name, run in self.runs.items()}})
         for part in (spec, *spec.runs.values()):
             for section, keys in PATHS.items():
-                own = move if section == "data" else move_or_keep or move
-                setattr(part, section, _moved(getattr(part, section), keys, own))
+                mover = move if section == "data" else move_or_keep or move
+                setattr(part, section, _moved(getattr(part, section), keys, mover))
         spec.feedback = spec.feedback and move(spec.feedback)
         return spec
 
@@ -130,7 +130,9 @@ class Spec(Strict):
         """Seed by seed, so that a sweep that is cut short has every run."""
         seeds = {name: run.seeds or self.seeds for name, run in self.runs.items()}
         turns = range(max(map(len, seeds.values())))
-        return [Job(name, own[turn]) for turn in turns for name, own in seeds.items() if turn < len(own)]
+        return [
+            Job(name, run_seeds[turn]) for turn in turns for name, run_seeds in seeds.items() if turn < len(run_seeds)
+        ]
 
     def threads_for(self, name: str) -> int | Literal["all"]:
         """Rounding depends on the number of threads, so it is fixed, unless the model is likely to be large."""
@@ -153,13 +155,14 @@ class Spec(Strict):
         """The spec with its overrides and defaults written out. It runs as it is."""
         contents = {key: value for key, value in self.model_dump().items() if value not in (None, [], {})}
         for name, run in contents["runs"].items():
-            own = run | {"xil": self.settings(name).xil}
-            contents["runs"][name] = {key: value for key, value in own.items() if value not in (None, {})}
+            settings = run | {"xil": self.settings(name).xil}
+            contents["runs"][name] = {key: value for key, value in settings.items() if value not in (None, {})}
         return contents
 
     def _expand(self) -> None:
         sizes = (count(run.combinations, run.sweep) * len(run.seeds or self.seeds) for run in self.runs.values())
-        if (total := sum(sizes)) > MOST_JOBS:
+        total = sum(sizes)
+        if total > MOST_JOBS:
             raise SpecError(f"runs: These make {total:,} jobs, and a spec may have {MOST_JOBS:,}. Sweep fewer values.")
         runs: dict[str, Run] = {}
         for origin, run in self.runs.items():
@@ -217,16 +220,16 @@ class Spec(Strict):
 
     def path_of(self, name: str, section: str, key: str | None = None) -> str:
         """Where a run's setting was written: in the run, or in the spec's own section."""
-        own = getattr(self.runs[name], section)
-        prefix = f"{self.origin(name)}." if (key in own if key else own) else ""
+        in_run = getattr(self.runs[name], section)
+        prefix = f"{self.origin(name)}." if (key in in_run if key else in_run) else ""
         return f"{prefix}{section}{f'.{key}' if key else ''}"
 
 
-def _merged(base: Section, own: Section) -> Section:
+def _merged(base: Section, in_run: Section) -> Section:
     """A run that names another data set or model does not inherit the options of the first."""
-    replaces = any(key in own and own[key] != base.get(key) for key in ("name", "class", "pretrained"))
-    is_other_kind = any(key in own and key not in base for key in ("images", "table", "texts"))
-    return own if replaces or is_other_kind else base | own
+    replaces = any(key in in_run and in_run[key] != base.get(key) for key in ("name", "class", "pretrained"))
+    is_other_kind = any(key in in_run and key not in base for key in ("images", "table", "texts"))
+    return in_run if replaces or is_other_kind else base | in_run
 
 
 def _moved(section: Section, keys: Sequence[str], move: Callable[[str], str]) -> Section:

@@ -28,7 +28,8 @@ def bundled_specs() -> dict[str, Path]:
 def find_spec(name: str) -> Path:
     if Path(name).is_file():
         return Path(name)
-    if canonical(name) in (bundled := bundled_specs()):
+    bundled = bundled_specs()
+    if canonical(name) in bundled:
         return bundled[canonical(name)]
     raise SpecError(f"There is no file {name}. {unknown('bundled spec', Path(name).stem, bundled)}")
 
@@ -50,9 +51,11 @@ def read_spec(path: Path, overrides: Sequence[str] = (), limited: bool = True) -
 def _extended(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
     if path.stat().st_size > MOST_BYTES:
         raise SpecError(f"{path}: A spec may have at most {MOST_BYTES // 1024} KB. Is this the right file?")
-    if not isinstance(contents := _parse(path.read_bytes(), str(path)), dict):
+    contents = _parse(path.read_bytes(), str(path))
+    if not isinstance(contents, dict):
         raise SpecError(f"{path}: A spec is a mapping with at least the keys data and model.")
-    if (name := contents.pop("extends", None)) is None:
+    name = contents.pop("extends", None)
+    if name is None:
         return contents
     base, heirs = path.parent / str(name), (*heirs, path.resolve())
     try:
@@ -64,17 +67,18 @@ def _extended(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
     return _laid_over(_extended(base, heirs), contents)
 
 
-def _laid_over(base: Any, own: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(own, dict)):
-        return own
-    return base | {key: _laid_over(base.get(key), value) for key, value in own.items()}
+def _laid_over(base: Any, upper: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(upper, dict)):
+        return upper
+    return base | {key: _laid_over(base.get(key), value) for key, value in upper.items()}
 
 
 def _with_value(section: Any, keys: list[str], value: Any, dotted: str) -> Any:
     """A changed copy, because YAML anchors may share a section between runs."""
     if not keys:
         return value
-    if not isinstance(section := section or {}, dict):
+    section = section or {}
+    if not isinstance(section, dict):
         raise SpecError(f"--set {dotted}: {section!r} has no key {keys[0]!r}. Set it as a whole.")
     return {**section, keys[0]: _with_value(section.get(keys[0]), keys[1:], value, dotted)}
 

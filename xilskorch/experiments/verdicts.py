@@ -26,7 +26,8 @@ def verdicts(folder: Path, keys: dict[Job, str], done: Collection[Job], spec: Sp
     found, plain = {}, plain_runs(spec)
     for job in done:
         baseline = Job(plain.get(job.run, ""), job.seed)
-        if verdict := _verdict(folder / keys[job], folder / keys[baseline] if baseline in done else None):
+        verdict = _verdict(folder / keys[job], folder / keys[baseline] if baseline in done else None)
+        if verdict:
             found[job] = verdict
     return found
 
@@ -43,5 +44,6 @@ def _verdict(job: Path, baseline: Path | None) -> dict[str, str]:
         before, after = before.paired_with(after), after.paired_with(before)
     old = None if before is None else measures_of(before)
     word, summary = judge(old, measures_of(after), np.random.default_rng(0), read_record(job)["doubt"])
-    write_whole(kept, json.dumps(verdict := {"verdict": word, "summary": summary}).encode())
+    verdict = {"verdict": word, "summary": summary}
+    write_whole(kept, json.dumps(verdict).encode())
     return verdict

@@ -123,6 +123,7 @@ def as_explainer(explainer: Any) -> Explainer:
 
 def with_map(explainer: Any) -> Explainer:
     """`as_explainer`, for a use that takes maps."""
-    if not (found := as_explainer(explainer)).has_map:
+    found = as_explainer(explainer)
+    if not found.has_map:
         raise ValueError(f"{found.name} gives one number per row and no map. Use it in explain or as a term of xil.")
     return found

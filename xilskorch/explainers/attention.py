@@ -164,7 +164,7 @@ class TMME(_OnAttention):
 
     def gated(self, transformer: Transformer) -> list[Tensor]:
         slopes = transformer.map_gradients(create_graph=False if self.hold_gradients else None)
-        return [(own * weights).relu().mean(1) for own, weights in zip(slopes, transformer.maps, strict=True)]
+        return [(slope * weights).relu().mean(1) for slope, weights in zip(slopes, transformer.maps, strict=True)]
 
 
 class GradSAS(TMME):

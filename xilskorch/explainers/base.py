@@ -74,7 +74,8 @@ class Explainer(Named, ABC):
 
     def check(self, probe: Probe, name: str | None = None) -> None:
         """Refuse a model that does not suit this explainer, or the method `name` that is built on it."""
-        if not (unmet := self.unmet(probe)):
+        unmet = self.unmet(probe)
+        if not unmet:
             return
         everything = Needs(attention=True, operations=True)
         trial = Probe(probe.network, probe.batch.take(probe.predicted[:2] * 0), everything, conditions=probe.conditions)

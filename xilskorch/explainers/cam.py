@@ -276,7 +276,8 @@ class FullGrad(Explainer):
     def terms(self, probe: Probe, target: Tensor) -> list[Tensor]:
         """The input's term, then each bias's. In a ReLU network they sum to z_c."""
         steps = probe.tape.leading_to(probe.logits)
-        pairs = [(probe.inputs, probe.inputs), *((b, step.output) for step in steps if (b := _bias(step)) is not None)]
+        biases = [(_bias(step), step.output) for step in steps]
+        pairs = [(probe.inputs, probe.inputs), *((bias, output) for bias, output in biases if bias is not None)]
         slopes = probe.gradients(probe.logit(target), [output for _, output in pairs])
         return [factor * slope for (factor, _), slope in zip(pairs, slopes, strict=True)]
 

@@ -29,7 +29,8 @@ def parts(transformer: Transformer, number: int, rows: slice = slice(None)) -> t
     block, values = transformer.blocks[number], transformer.projected_values(number, rows)
     shares = torch.einsum("nhij,nhjd->nijd", transformer.maps[number][rows], values)
     shares = shares.diagonal_scatter(shares.diagonal(0, 1, 2) + transformer.inputs[number][rows].mT, 0, 1, 2)
-    if (norm := block.norm) is None:
+    norm = block.norm
+    if norm is None:
         return shares, transformer.by_row(block.sum)[rows, :, None]  # type: ignore[arg-type]
     scale = transformer.by_row((1 if norm.gain is None else norm.gain) / _deviation(norm))[rows, :, None]
     return _centred(shares) * scale, transformer.by_row(norm.output)[rows, :, None]
@@ -102,7 +103,8 @@ class ALTILogit(ALTI):
         """The logit as a linear function of the final residual stream, `(N, T, D)`."""
         probe = transformer.probe
         stream: Tensor = probe.blocks.stream  # type: ignore[assignment]
-        if (norm := probe.blocks.final_norm) is None:
+        norm = probe.blocks.final_norm
+        if norm is None:
             return transformer.by_row(transformer.gradient(stream))
         slopes = _centred(transformer.gradient(norm.output) * (1 if norm.gain is None else norm.gain)) / _deviation(
             norm

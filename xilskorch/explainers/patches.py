@@ -67,15 +67,17 @@ class ViTCX(_OnLayer):
         noise = self.noise * draw(probe, np.random.default_rng(self.random_state).standard_normal, probe.layout.shape)
 
         def copies() -> Iterator[tuple[int, Tensor]]:
-            for row, own in enumerate(masks):
-                for cells in own.split(probe.layout.rows_per_pass):
+            for row, row_masks in enumerate(masks):
+                for cells in row_masks.split(probe.layout.rows_per_pass):
                     kept = features.to_input(cells)
                     noisy = x[row] + (1 - kept) * noise
                     yield row, torch.stack([noisy - (1 - kept) * x[row], noisy], 1).flatten(0, 1)
 
         answers = sweep(probe, copies(), lambda logits, rows: at_class(logits.softmax(1), target[rows]))
         rows = zip(answers, at_class(probe.logits.detach().softmax(1), target), masks, strict=True)
-        return features.to_input(torch.stack([_coverage_mean(p[::2] - p[1::2] + whole, own) for p, whole, own in rows]))
+        return features.to_input(
+            torch.stack([_coverage_mean(p[::2] - p[1::2] + whole, row_masks) for p, whole, row_masks in rows])
+        )
 
     def _merged(self, channels: Tensor) -> Tensor:
         masks = normalise(channels)
@@ -118,7 +120,9 @@ class TIS(_OnAttention):
     def scores(self, transformer: Transformer) -> Tensor:
         outputs = [*transformer.inputs[1:], transformer.by_row(transformer.probe.blocks.stream)]  # type: ignore[arg-type]
         masks = (self._masks(transformer, row.T) for row in torch.cat(outputs, 2).detach()[:, transformer.placed])
-        return torch.stack([_coverage_mean(_answers(transformer, row, own), own) for row, own in enumerate(masks)])
+        return torch.stack(
+            [_coverage_mean(_answers(transformer, row, row_masks), row_masks) for row, row_masks in enumerate(masks)]
+        )
 
     def _masks(self, transformer: Transformer, channels: Tensor) -> Tensor:
         points = channels.unique(dim=0).double().cpu().numpy()

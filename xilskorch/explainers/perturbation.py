@@ -102,8 +102,8 @@ class InputErasure(Occlusion):
     paper, from_survey = "Li et al. 2016", True
 
     def effect(self, before: Tensor, after: Tensor, target: Tensor) -> Tensor:
-        own = log_probability(before, target)
-        return (own - log_probability(after, target)) / own.abs().clamp_min(1e-12)
+        at_start = log_probability(before, target)
+        return (at_start - log_probability(after, target)) / at_start.abs().clamp_min(1e-12)
 
 
 @dataclass(frozen=True)

@@ -172,8 +172,10 @@ class CLRP(_ByRules):
         return self.contrast(probe, target).relu()
 
     def contrast(self, probe: Probe, target: Tensor) -> Tensor:
-        own = one_hot(probe, target)
-        first, second = (probe.propagate(ZPlus(), seed)[0] for seed in (own, (1 - own) * probe.logits.abs()))
+        is_target = one_hot(probe, target)
+        first, second = (
+            probe.propagate(ZPlus(), seed)[0] for seed in (is_target, (1 - is_target) * probe.logits.abs())
+        )
         axes = row_axes(first)
         return divide(first, first.sum(axes, keepdim=True)) - divide(second, second.sum(axes, keepdim=True))
 
@@ -250,9 +252,9 @@ class AGF(_ByRules):
     cost, paper = "1 forward, 2 backward", "Gur et al. 2021"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        own = probe.logit(target)[:, None]
-        gaps = probe.logits - own
-        softened = own * (-divide(gaps, gaps.abs().amax(1, keepdim=True)).square() / 2).exp()
+        logit = probe.logit(target)[:, None]
+        gaps = probe.logits - logit
+        softened = logit * (-divide(gaps, gaps.abs().amax(1, keepdim=True)).square() / 2).exp()
         layers = [step for step in probe.tape.leading_to(probe.logits) if step.kind == "layer"]
         score = at_class(softened.softmax(1), target)
         seed, *slopes = probe.gradients(score, [probe.logits, *(step.input for step in layers)])

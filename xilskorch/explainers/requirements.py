@@ -26,8 +26,9 @@ def final_pooling(probe: Probe) -> Operation | None:
     """The mean over all positions, if only one linear layer comes after it."""
     steps = [step for step in probe.tape.operations if step.kind not in ("affine", "softmax")]
     steps = steps[:-1] if steps and steps[-1].name == "sigmoid" else steps
-    if [step.kind for step in steps[-2:]] != ["average", "layer"] or (pooling := steps[-2]).input.ndim < 3:
+    if [step.kind for step in steps[-2:]] != ["average", "layer"] or steps[-2].input.ndim < 3:
         return None
+    pooling = steps[-2]
     channels = pooling.output.numel() // len(probe.batch)
     return pooling if channels in (pooling.input.shape[1], pooling.input.shape[-1]) else None
 

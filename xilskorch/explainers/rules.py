@@ -82,7 +82,9 @@ class Rescale(Rules):
     def softmax(self, step: Operation, index: int, signal: Tensor, pulled: Tensor) -> Tensor:
         """The Jacobian of a softmax, with each probability replaced by the logarithmic mean of its two values."""
         axis = step.kwargs.get("dim", step.args[-1])
-        ours, theirs = (own.input.log_softmax(axis).clamp_min(-1e4) for own in (step, self.references[step]))
+        ours, theirs = (
+            operation.input.log_softmax(axis).clamp_min(-1e4) for operation in (step, self.references[step])
+        )
         gap = (ours - theirs).abs().clamp_min(1e-6)
         means = torch.maximum(ours, theirs).exp() * -(-gap).expm1() / gap
         signal = signal * means if step.name == "softmax" else signal
@@ -91,7 +93,7 @@ class Rescale(Rules):
     def norm(self, step: Operation, index: int, signal: Tensor, pulled: Tensor) -> Tensor:
         """The rules for products and activations, applied to (x − mean) · (variance + eps)^(−1/2)."""
         mean, gain = _groups(step)
-        centred = [own.input - mean(own.input) for own in (step, self.references[step])]
+        centred = [operation.input - mean(operation.input) for operation in (step, self.references[step])]
         first, second = ((mean(part.square()) + step.kwargs["eps"]).sqrt() for part in centred)
         signal, both = signal * gain, centred[0] + centred[1]
         direct = signal * (1 / first + 1 / second) / 2
@@ -118,7 +120,10 @@ def spread(step: Operation, relevance: Tensor, *pairs: tuple[Tensor, Tensor]) ->
 
 def same_signs(x: Tensor, weight: Tensor) -> list[tuple[Tensor, Tensor]]:
     """The pairs whose contributions are positive."""
-    return [(x.relu(), weight.relu()), *[(x.clamp_max(0), weight.clamp_max(0))] * bool((x < 0).any())]
+    pairs = [(x.relu(), weight.relu())]
+    if (x < 0).any():
+        pairs.append((x.clamp_max(0), weight.clamp_max(0)))
+    return pairs
 
 
 @dataclass

@@ -29,6 +29,14 @@ def hidden_copies(probe: Probe, row: int, labels: Tensor, samples: np.ndarray) -
         yield row, x * to_device(torch.from_numpy(kept), x.device, x.dtype)[:, labels]
 
 
+def _distinct_samples(samples: np.ndarray, nonzero_segments: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """One sample for each distinct input, and each sample's place among those. Hiding zeros gives no new input."""
+    matters = np.bincount(nonzero_segments, minlength=samples.shape[1]) > 0
+    packed = np.packbits(samples & matters, axis=1)
+    _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return distinct, repeats
+
+
 class _LinearFit(Explainer):
     """Each feature gets its segment's weight. Each distinct input is run only once."""
 
@@ -42,22 +50,21 @@ class _LinearFit(Explainer):
         return logits
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        segments, fits = segment_rows(probe, self.segments), []
+        segments = segment_rows(probe, self.segments)
+        is_nonzero = (probe.inputs != 0).cpu()
+        fits: list[tuple[Tensor, Tensor]] = []  # each row's solver, and the distinct input behind each of its samples
 
         def copies() -> Iterator[tuple[int, Tensor]]:
-            for row, (used, labels) in enumerate(zip((probe.inputs != 0).cpu(), segments, strict=True)):
-                samples, solver = self.design(count := int(labels.max()) + 1)
-                # Hiding a segment that is zero anyway gives no new input.
-                matters = np.bincount(labels.expand_as(used)[used], minlength=count) > 0
-                packed = np.packbits(samples & matters, axis=1)
-                _, distinct, repeats = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+            for row, labels in enumerate(segments):
+                samples, solver = self.design(int(labels.max()) + 1)
+                distinct, repeats = _distinct_samples(samples, labels.expand_as(is_nonzero[row])[is_nonzero[row]])
                 fits.append((torch.from_numpy(solver), torch.from_numpy(repeats)))
                 yield from hidden_copies(probe, row, labels, samples[distinct])
 
         answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(logits), target[rows]))
         per_row = torch.cat(answers).cpu().double().split([*map(len, answers)])
-        weights = (solver @ own[repeats] for own, (solver, repeats) in zip(per_row, fits, strict=True))
-        return torch.stack([own[labels] for own, labels in zip(weights, segments, strict=True)]).to(probe.inputs)
+        weights = (solver @ of_row[repeats] for of_row, (solver, repeats) in zip(per_row, fits, strict=True))
+        return torch.stack([of_row[labels] for of_row, labels in zip(weights, segments, strict=True)]).to(probe.inputs)
 
 
 @dataclass(frozen=True)

@@ -30,11 +30,13 @@ def read_cells(path: Path, names: Iterable[str], header: bool | None) -> tuple[p
     A line that has one of `names` is the header. Without one, columns are named by their position.
     """
     text = read_text(path)
-    if hint := re.match(r'"?sep=(.)"?\n', text):  # as Excel writes it
+    hint = re.match(r'"?sep=(.)"?\n', text)
+    if hint:  # as Excel writes it
         separator, text = hint[1], text[hint.end() - 1 :]
     else:
         separator = max(SEPARATORS, key=lambda option: _evenness(text[:_SAMPLED_CHARACTERS], option))
-    if not (lines := _split(text, separator, path)):
+    lines = _split(text, separator, path)
+    if not lines:
         raise ValueError(f"{path} is empty.")
     lines, is_named = _below_title(lines, {*map(plain, names)})
     header = (is_named or _looks_like_a_header(lines)) if header is None else header
@@ -113,8 +115,10 @@ def _looks_like_a_header(lines: Lines) -> bool:
 
 def _named(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     names, frame = frame.iloc[0].tolist(), frame.iloc[1:]
-    if repeated := [name for name, count in Counter(map(plain, filter(None, names))).items() if count > 1]:
+    repeated = [name for name, count in Counter(map(plain, filter(None, names))).items() if count > 1]
+    if repeated:
         raise ValueError(f"{path} has several columns named {repeated[0]!r}. Give each a name of its own.")
-    if (again := (frame == names).all(axis=1)).any():
+    again = (frame == names).all(axis=1)
+    if again.any():
         raise ValueError(f"{path}, line {again.idxmax()}: The header stands here again. Delete this line.")
     return frame.set_axis([name or f"Unnamed: {place}" for place, name in enumerate(names)], axis=1)

@@ -22,7 +22,8 @@ def find_images(pattern: str | os.PathLike[str]) -> dict[Path, str]:
     matches = {*glob.glob(rest, root_dir=base, recursive=True)} if rest else set()
     matches |= {*glob.glob(os.path.join(rest, "**"), root_dir=base, recursive=True)}
     names = [name for name in map(Path, matches) if "__MACOSX" not in name.parts]
-    if unreadable := [name for name in names if name.suffix.lower() in _UNREADABLE]:
+    unreadable = [name for name in names if name.suffix.lower() in _UNREADABLE]
+    if unreadable:
         raise ValueError(f"{base / min(unreadable)} is in a format that cannot be read. Convert it to JPEG or PNG.")
     images = [name for name in names if name.suffix.lower() in SUFFIXES and not (base / name).is_dir()]
     if not images:
@@ -50,14 +51,16 @@ class Directory:
     def candidates(self, name: str) -> list[int]:
         parts = _parts(name)
         for start, part in enumerate(parts):
-            if rows := self.by_end.get(parts[start:]):
+            rows = self.by_end.get(parts[start:])
+            if rows:
                 return rows
             if part in self.folders:  # dog/1.png is not cat/1.png
                 break
         return []
 
     def find(self, name: str) -> int | None:
-        if not (rows := self.candidates(name)):
+        rows = self.candidates(name)
+        if not rows:
             return None
         exact = [row for row in rows if self.paths[row].as_posix().endswith(f"/{name}")]
         if len(rows) > 1 and len(exact) != 1:

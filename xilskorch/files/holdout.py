@@ -30,7 +30,8 @@ def held_out(y: np.ndarray, annotated: np.ndarray, ties: Sequence[np.ndarray], s
         if owed >= sizes[unit] / 2 and is_spare(unit):
             is_test[unit], owed, left = True, owed - sizes[unit], left - counts[unit]
     if not is_test.any():
-        if not (spare := [*filter(is_spare, order)]):
+        spare = [*filter(is_spare, order)]
+        if not spare:
             raise ValueError("No test rows can be spared, as each class has only one row or group. Give a test set.")
         is_test[min(spare, key=sizes.__getitem__)] = True
     return is_test[units]

@@ -52,7 +52,8 @@ def frames_of(paths: Sequence[Path]) -> list[Frame]:
     def frame(path: Path) -> Frame:
         with opened(path) as image:
             exif = Image.Image.getexif(image)
-            orientation = int(turn) if (turn := exif.get(ExifTags.Base.Orientation, 1)) in range(2, 9) else 1
+            turn = exif.get(ExifTags.Base.Orientation, 1)
+            orientation = int(turn) if turn in range(2, 9) else 1
             turned = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright
             return Frame(image.size if turned else image.size[::-1], orientation)
 

@@ -102,7 +102,8 @@ class ImageFolder(Source):
     def _from_folders(self, files: dict[Path, str]) -> np.ndarray:
         if self.groups is not None or self.label is not None:
             raise ValueError("label and groups name columns of a table. Give that table as labels.")
-        if loose := [path for path, name in files.items() if "/" not in name]:
+        loose = [path for path, name in files.items() if "/" not in name]
+        if loose:
             raise ValueError(f"{loose[0]} has no label. Put it into its class's subfolder, or give a table as labels.")
         folders = [name.partition("/")[0] for name in files.values()]
         if {folder.casefold() for folder in folders} <= _PARTS:
@@ -126,13 +127,16 @@ class ImageFolder(Source):
         y = self.labels_of(table, [files, group_column])[1]
         lines, strays = np.full(len(directory.paths), -1), []
         for place, name in enumerate(table.cells[files]):
-            if (row := directory.find(name)) is None:
+            row = directory.find(name)
+            if row is None:
                 strays.append(name)
             elif lines[row] >= 0 and y[lines[row]] != y[place]:
                 raise ValueError(f"{table.path}, line {table.cells.index[place]}: {name} has a second label. Keep one.")
             else:
                 lines[row] = place
-        if len(unlabelled := np.flatnonzero((lines := lines[:size]) < 0)):
+        lines = lines[:size]
+        unlabelled = np.flatnonzero(lines < 0)
+        if len(unlabelled):
             raise ValueError(
                 f"{len(unlabelled)} images have no row in {table.path}, such as {directory.paths[unlabelled[0]]}. "
                 "Add their labels, or narrow the images down with a glob."

@@ -91,7 +91,9 @@ class Category(BaseModel):
         places = {value.casefold(): place for place, value in enumerate(self.values)}
         exact = values.map({value: place for place, value in enumerate(self.values)})
         codes = exact.fillna(values.str.casefold().map(places)).fillna(len(self.values))
-        names = [value or "(empty)" for value in self.values] + ["(other)"] * self.has_other
+        names = [value or "(empty)" for value in self.values]
+        if self.has_other:
+            names.append("(other)")
         return {f"{self.name}={name}": codes == place for place, name in enumerate(names)}
 
 
@@ -104,12 +106,12 @@ class _FromTable(_Steps):
         """A table like the one of training, its own name for each of `names`, and the names of its rows."""
         table = Table(path, names, False, self.decimal) if self.width else Table(path, names, None, self.decimal)
         if self.width and len(table.columns) == len(names):  # it lacks the label
-            own = table.columns
+            columns = table.columns
         elif self.width not in (None, len(table.columns)):
             raise ValueError(f"{path} has {len(table.columns)} columns. It needs {len(names)}, or all {self.width}.")
         else:
-            own = [*map(table.column, names)]
-        return table, dict(zip(names, own, strict=True)), row_names(table, self.id and table.find(self.id))
+            columns = [*map(table.column, names)]
+        return table, dict(zip(names, columns, strict=True)), row_names(table, self.id and table.find(self.id))
 
 
 class TableSteps(_FromTable):
@@ -127,9 +129,9 @@ class TableSteps(_FromTable):
         """X for the rows of some files, and each row's name."""
         parts, names = [], []
         for path in paths:
-            table, own, rows = self.open(Path(path), [column.name for column in self.columns])
+            table, columns, rows = self.open(Path(path), [column.name for column in self.columns])
             read = {c.name: table.numbers if isinstance(c, Number) else table.words for c in self.columns}
-            parts.append(pd.DataFrame({name: read[name](own[name]) for name in own}))
+            parts.append(pd.DataFrame({name: read[name](columns[name]) for name in columns}))
             names += rows
         cells = pd.concat(parts, ignore_index=True)
         for column in self.columns:
@@ -156,8 +158,8 @@ class TextSteps(_FromTable):
                 lines = {n: line.strip() for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
                 texts, names = [*texts, *lines.values()], [*names, *(f"{path.name}:{number}" for number in lines)]
             else:
-                table, own, rows = self.open(path, [self.text])
-                texts, names = [*texts, *table.cells[own[self.text]]], names + rows
+                table, columns, rows = self.open(path, [self.text])
+                texts, names = [*texts, *table.cells[columns[self.text]]], names + rows
         return np.array(texts, object), names
 
 

@@ -51,7 +51,8 @@ class Regions:
     def add_boxes(self, table: Table, files: str) -> None:
         boxes = _corners(table)
         for line, box in zip(table.cells.index, boxes, strict=True):
-            where, row = f"{table.path}, line {line}", self.directory.find(name := table.cells[files][line])
+            name = table.cells[files][line]
+            where, row = f"{table.path}, line {line}", self.directory.find(name)
             if row is None:
                 raise ValueError(f"{where}: There is no image {name!r}. Correct the name, or delete the row.")
             if row >= len(self.frames) or np.isnan(box).all():
@@ -64,21 +65,21 @@ class Regions:
                 raise ValueError(f"{where}: This box covers nothing of {name}, which is {width}×{height}. Correct it.")
             self.sources[row].append(partial(self._box, box / [width, height, width, height], turn))
 
-    def _turn(self, row: int, source: object, own: Frame | None = None) -> int:
+    def _turn(self, row: int, source: object, drawn: Frame | None = None) -> int:
         """The EXIF orientation that a mark must be given to lie on its upright photo."""
         frame = self.frames[row]
         views = {"stored": (frame.stored_size, frame.orientation), "upright": (frame.size, 1)}
-        chosen = "upright" if frame.orientation == 1 or (own and own.orientation > 1) else self.drawn_on
-        turns = [turn for view, (size, turn) in views.items() if chosen in (None, view) and _fits(own, size)]
+        chosen = "upright" if frame.orientation == 1 or (drawn and drawn.orientation > 1) else self.drawn_on
+        turns = [turn for view, (size, turn) in views.items() if chosen in (None, view) and _fits(drawn, size)]
         if len(turns) > 1:
             raise ValueError(
                 f"{source} may have been drawn on {self.directory.paths[row]} as it is shown, or as it is stored "
                 "before its EXIF rotation. Set drawn_on: upright, or stored."
             )
-        if own and not turns:
+        if drawn and not turns:
             raise ValueError(
-                f"The mask {source} is {own.size[1]}×{own.size[0]}, but its image is {frame.size[1]}×{frame.size[0]}. "
-                "Save the mask in the image's proportions."
+                f"The mask {source} is {drawn.size[1]}×{drawn.size[0]}, but its image is "
+                f"{frame.size[1]}×{frame.size[0]}. Save the mask in the image's proportions."
             )
         return turns[0]
 
@@ -116,16 +117,18 @@ def _upright(mask: np.ndarray, orientation: int) -> np.ndarray:
     return np.asarray(ImageOps.exif_transpose(image))
 
 
-def _fits(own: Frame | None, size: Size) -> bool:
+def _fits(drawn: Frame | None, size: Size) -> bool:
     """Whether the proportions agree, but for rounding."""
-    return own is None or abs(own.size[0] * size[1] - own.size[1] * size[0]) < max(*size, *own.size)
+    return drawn is None or abs(drawn.size[0] * size[1] - drawn.size[1] * size[0]) < max(*size, *drawn.size)
 
 
 def _corners(table: Table) -> np.ndarray:
     """Left, top, right and bottom of each box."""
     for choices in ((*_CORNERS, *_OPPOSITE), _ORIGIN_AND_SIDES):
-        if all(names := [table.find(*options) or "" for options in choices]):
+        names = [table.find(*options) or "" for options in choices]
+        if all(names):
             boxes = pd.concat([*map(table.numbers, names)], axis=1).to_numpy(copy=True)
-            boxes[:, 2:] += boxes[:, :2] * (choices is _ORIGIN_AND_SIDES)
+            if choices is _ORIGIN_AND_SIDES:
+                boxes[:, 2:] += boxes[:, :2]
             return boxes
     raise ValueError(f"{table.path} needs the columns x_min, y_min, x_max and y_max, or x, y, width and height.")

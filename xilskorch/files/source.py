@@ -64,9 +64,11 @@ class Source(Strict):
         if isinstance(self.test, float) and not 0 < self.test < 1:
             raise BadKey("test", f"Give a share between 0 and 1, or the test rows' files, not {self.test:g}.")
         rows = self.rows()
-        if len(classes := pd.unique(rows.y)) < 2 or len(classes) > max(len(rows) / 2, 20):
+        classes = pd.unique(rows.y)
+        if len(classes) < 2 or len(classes) > max(len(rows) / 2, 20):
             raise BadKey("label", f"There are {len(classes)} different labels in {len(rows)} rows. Check the labels.")
-        if single := [label for label, count in Counter(rows.y.tolist()).items() if count == 1]:
+        single = [label for label, count in Counter(rows.y.tolist()).items() if count == 1]
+        if single:
             warnings.warn(f"The label {single[0]!r} has only one row, which is for training.", stacklevel=2)
         if isinstance(self.test, float):
             return Collection(self, rows, None)
@@ -77,10 +79,12 @@ class Source(Strict):
         if test.y.dtype != rows.y.dtype:
             test = replace(test, y=test.y.astype(str).astype(object))
         usual = {str(label).casefold(): label for label in classes} | {str(label): label for label in classes}
-        if strays := [label for label in pd.unique(test.y) if str(label).casefold() not in usual]:
+        strays = [label for label in pd.unique(test.y) if str(label).casefold() not in usual]
+        if strays:
             raise BadKey("test", f"The test rows have the label {strays[0]!r}, which no training row has.")
         y = np.array([usual.get(str(label), usual[str(label).casefold()]) for label in test.y], rows.y.dtype)
-        if rows.groups is not None and (both := {*rows.groups} & {*test.groups}):
+        both = set() if rows.groups is None else {*rows.groups} & {*test.groups}
+        if both:
             raise BadKey("test", f"The group {min(both)!r} has training and test rows. Move it to one side.")
         return Collection(self, rows, replace(test, y=y))
 
@@ -97,7 +101,8 @@ class Source(Strict):
         if self.groups is None:
             return None, None
         with blaming("groups"):
-            groups = table.words(name := table.column(self.groups)).str.casefold()
+            name = table.column(self.groups)
+            groups = table.words(name).str.casefold()
             table.refuse(name, groups == "", "names no group. Fill it in.")
         return name, groups.to_numpy(object)
 
@@ -145,5 +150,6 @@ class Collection:
 
 def per_feature(key: str, values: list[float], count: int, things: str) -> list[float]:
     if len(values) not in (1, count) or (key == "std" and min(values) <= 0):
-        raise BadKey(key, f"Give one {'positive ' * (key == 'std')}number, or one for each of the {count} {things}.")
+        number = "positive number" if key == "std" else "number"
+        raise BadKey(key, f"Give one {number}, or one for each of the {count} {things}.")
     return values * (count // len(values))

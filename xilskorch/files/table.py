@@ -37,13 +37,14 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, in any case."""
-        own = {plain(name): name for name in self.columns}
-        return next((own[plain(name)] for name in names if plain(name) in own), None)
+        by_plain_name = {plain(name): name for name in self.columns}
+        return next((by_plain_name[plain(name)] for name in names if plain(name) in by_plain_name), None)
 
     def column(self, wanted: Column) -> str:
         if isinstance(wanted, int) and -len(self.columns) <= wanted < len(self.columns):
             return self.columns[wanted]
-        if isinstance(wanted, str) and (found := self.find(wanted)):
+        found = self.find(wanted) if isinstance(wanted, str) else None
+        if found:
             return found
         if isinstance(wanted, int) or not self.has_header:
             raise ValueError(
@@ -75,7 +76,8 @@ class Table:
             return words
         usual = {plain(spelling): spelling for spelling in reversed(words.value_counts().index)}
         unified = _mapped(words, lambda word: usual[plain(word)])
-        if letter_case is None and (odd := unified != words).any():
+        odd = unified != words
+        if letter_case is None and odd.any():
             self.refuse(name, odd, f"also stands as {unified[odd].iloc[0]!r}. Set letter_case: ignore, or keep.")
         return unified
 
@@ -104,7 +106,8 @@ class Table:
 
     def _mark(self, name: str) -> Decimal:
         """The decimal mark that a column's cells show, else the one that the table's show."""
-        if mark := self.decimal or _winner(self._votes[name]) or _winner(sum(self._votes.values())):
+        mark = self.decimal or _winner(self._votes[name]) or _winner(sum(self._votes.values()))
+        if mark:
             return mark
         return None if self.separator == ";" or "," in "".join(self.cells[name].tolist()) else "."
 

@@ -46,8 +46,8 @@ class TableFile(DelimitedSource):
                 is_numeric = self._kinds(table, [name for name in others if name not in (place["id"], group_column)])
             cells = pd.DataFrame(
                 {
-                    name: table.numbers(own) if is_numeric[name] else table.words(own, self.letter_case)
-                    for name, own in zip(is_numeric, map(table.column, is_numeric), strict=True)
+                    name: table.numbers(column) if is_numeric[name] else table.words(column, self.letter_case)
+                    for name, column in zip(is_numeric, map(table.column, is_numeric), strict=True)
                 }
             )
         if place["id"]:
@@ -65,13 +65,15 @@ class TableFile(DelimitedSource):
         has_measurements = any(
             dtype.kind == "f" and rows.X[name].nunique() > 20 for name, dtype in rows.X.dtypes.items()
         )
-        return super().ties(rows)[not has_measurements :]
+        copies, *groups = super().ties(rows)
+        return [copies, *groups] if has_measurements else groups
 
     def fit(self, train: Split) -> TableSteps:
         columns = [(Number if values.dtype.kind == "f" else Category).fit(values) for _, values in train.X.items()]
         numbers = [column for column in columns if isinstance(column, Number)]
         for key in ("mean", "std"):
-            if given := getattr(self, key):
+            given = getattr(self, key)
+            if given:
                 for column, value in zip(
                     numbers, per_feature(key, given, len(numbers), "numeric columns"), strict=True
                 ):
@@ -86,7 +88,7 @@ class TableFile(DelimitedSource):
         rows = super().finish(rows, steps)
         sources = [*rows.X.attrs["sources"].values()]
         return replace(
-            rows, **{kind: np.isin(sources, names)[None] for kind in KINDS if (names := getattr(rows, kind))}
+            rows, **{kind: np.isin(sources, getattr(rows, kind))[None] for kind in KINDS if getattr(rows, kind)}
         )
 
     def _kinds(self, table: Table, names: list[str]) -> dict[str, bool]:

@@ -42,8 +42,9 @@ class TextFile(DelimitedSource):
         return TextSteps(**train.preprocessing)
 
     def _marks(self, key: str, texts: np.ndarray, is_test: bool) -> Words | None:
+        words = getattr(self, key)
         with blaming(key):
-            rule = Words(words, swap=self.swap and key == "irrelevant") if (words := getattr(self, key)) else None
+            rule = Words(words, swap=self.swap and key == "irrelevant") if words else None
         for word in () if is_test else words:
             if not any(Words(word).spans([*texts])):
                 raise BadKey(key, f"No text has the word {word!r}. Check its spelling.")

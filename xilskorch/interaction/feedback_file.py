@@ -67,18 +67,19 @@ class FeedbackFile:
 
     def _read(self, contents: bytes) -> list[Entry]:
         lines = [(n, line) for n, line in enumerate(contents.split(b"\n"), start=1) if line.strip()]
-        if contents and not (
-            lines and isinstance(header := _json(lines[0][1]), dict) and header.get("format") == _HEADER["format"]
-        ):
+        header = _json(lines[0][1]) if lines else None
+        is_ours = isinstance(header, dict) and header.get("format") == _HEADER["format"]
+        if contents and not is_ours:
             raise ValueError(f"{self.path} is not a feedback file: its first line must be {json.dumps(_HEADER)}.")
-        if lines and header.get("version") != VERSION:
+        if isinstance(header, dict) and header.get("version") != VERSION:
             raise ValueError(
                 f"{self.path} has format {header.get('version')}, which needs a later xilskorch. Upgrade it."
             )
         entries = []
         for number, line in lines:
             try:
-                entries += [] if (found := _json(line)) == _HEADER else [Entry.model_validate(found)]
+                found = _json(line)
+                entries += [] if found == _HEADER else [Entry.model_validate(found)]
             except ValidationError as error:
                 cause = error.errors()[0]
                 problem = f"{'.'.join(map(str, cause['loc'][:2]))}: {cause['msg']}" if found else "It is not JSON"
@@ -102,10 +103,15 @@ def _without_torn_line(contents: bytes) -> bytes:
 
 def _start_of_line(file: Any) -> str:
     """What must come before a new line: the header, or the end of the last line. A torn line is cut off."""
-    if size := file.seek(0, os.SEEK_END):
-        file.seek(-1, os.SEEK_END)
-        if file.read(1) == b"\n":
-            return ""
-        file.seek(0)
-        size = file.truncate(len(kept := _without_torn_line(file.read())))
-    return "\n" * (not kept.endswith(b"\n")) if size else f"{json.dumps(_HEADER)}\n"
+    header = f"{json.dumps(_HEADER)}\n"
+    if file.seek(0, os.SEEK_END) == 0:
+        return header
+    file.seek(-1, os.SEEK_END)
+    if file.read(1) == b"\n":
+        return ""
+    file.seek(0)
+    kept = _without_torn_line(file.read())
+    file.truncate(len(kept))
+    if not kept:
+        return header
+    return "" if kept.endswith(b"\n") else "\n"

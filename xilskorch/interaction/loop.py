@@ -116,7 +116,8 @@ class FeedbackLoop:
             return unseen
         with examining(self.fit().net, take(self.X, unseen[:8])) as context:
             usual = max(4 * context.rows_per_pass, 64, 4 * n)
-        rows = np.concatenate([candidates := unseen[: pool or usual], np.array(seen[-_MOST_SEEN:], int)])
+        candidates = unseen[: pool or usual]
+        rows = np.concatenate([candidates, np.array(seen[-_MOST_SEEN:], int)])
         with examining(self.net, take(self.X, rows)) as context:
             new, old = np.split(np.arange(len(rows)), [len(candidates)])
             return rows[rank(context, new, old, n, chosen)[:n]]
@@ -152,7 +153,8 @@ class FeedbackLoop:
             }
             entries.append(self.marking.entry(row).model_copy(update=marks))
         self.feedback.put(*entries)
-        self.seen = [*dict.fromkeys([*self.seen, *positions * (not is_all)])]
+        if not is_all:
+            self.seen = [*dict.fromkeys([*self.seen, *positions])]
         return self
 
     @property
@@ -227,7 +229,8 @@ class SimulatedUser:
         self.masks = masks
 
     def __call__(self, row: int) -> Any:
-        if is_dict(masks := self.masks):
+        masks = self.masks
+        if is_dict(masks):
             return masks.get(row)
         if isinstance(masks, Rule):
             return masks.entries[row] if isinstance(masks, Spans) else masks

@@ -66,14 +66,14 @@ class Marking:
     def given(self, masks: Any, reward_masks: Any) -> dict[str, Any]:
         """The lowest layer, for `layered`."""
         carrier = WithMasks(self.X, masks, reward_masks)
-        return {kind: self.row_format.given(own, kind) for kind in KINDS if (own := getattr(carrier, kind)) is not None}
+        return {kind: self.row_format.given(checked, kind) for kind, checked in carrier.feedback.items()}
 
     def layered(self, row: int | None, given: Mapping[str, Any], entries: Sequence[Entry | None]) -> Flags:
         flags = self.flags(Entry(row=ALL, shape=self.row_format.shape), row)
         for kind, masks in given.items():
             if len(masks) == 1 or row is not None:
-                own = masks[0 if len(masks) == 1 else row]
-                flags[kind] = own if own.dtype.kind == "f" else own != 0
+                mask = masks[0 if len(masks) == 1 else row]
+                flags[kind] = mask if mask.dtype.kind == "f" else mask != 0
         for entry in filter(None, entries):
             upper = self.flags(entry, row)
             flags = {kind: np.maximum(flags[kind] * ~upper[other], upper[kind]) for kind, other in (KINDS, KINDS[::-1])}

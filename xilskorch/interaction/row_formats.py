@@ -87,13 +87,13 @@ class PositionFormat(RowFormat):
         return self.read(self.X, **{kind: masks}).feedback[kind]
 
     def joined(self, rows: Iterable[int], given: dict[str, Any], layered: Callable[[int | None], Flags]) -> list[Any]:
-        own = {*rows}.union(*(_with_own_mask(masks).tolist() for masks in given.values() if len(masks) > 1))
+        marked_rows = {*rows}.union(*(_with_own_mask(masks).tolist() for masks in given.values() if len(masks) > 1))
         shape = np.broadcast_shapes(self.units, *(masks.shape[1:] for masks in given.values()))
         shared = layered(None)
 
         def own_masks(kind: str) -> Iterator[tuple[int, np.ndarray]]:
             """A row with marks of the other kind alone says nothing about this kind."""
-            for row in own:
+            for row in marked_rows:
                 flags = layered(row)
                 is_blank = not any(marks.any() for marks in flags.values())
                 if is_blank or (flags[kind] != shared[kind]).any():
@@ -169,7 +169,7 @@ class TextFormat(RowFormat):
 
     def joined(self, rows: Iterable[int], given: dict[str, Any], layered: Callable[[int | None], Flags]) -> list[Any]:
         spans = zip(*([runs(flags) for flags in layered(row).values()] for row in range(len(self.X))), strict=True)
-        return [Spans(own) if any(own) else None for own in spans]
+        return [Spans(of_kind) if any(of_kind) else None for of_kind in spans]
 
 
 def _with_own_mask(masks: Any) -> np.ndarray:

@@ -52,7 +52,7 @@ def clusters(
     """The row at the centre of each k-means cluster of maps. Large clusters with no row that was seen come first."""
     rows = np.concatenate([candidates, seen])
     parts = context.maps(explainers or suited(context, ["saliency"]), rows)
-    features = np.concatenate([np.hstack([_features(own, probe) for own in maps]) for maps, probe in parts])
+    features = np.concatenate([np.hstack([_features(explained, probe) for explained in maps]) for maps, probe in parts])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct maps than clusters
         means = KMeans(min(n + len(seen), len(rows)), n_init=3, random_state=0).fit(features)
     members, visited = np.split(means.labels_, [len(candidates)])
@@ -69,7 +69,9 @@ def random(context: EvaluationContext, candidates: np.ndarray, *_: object) -> np
     return candidates
 
 
-STRATEGIES: dict[str, Strategy] = {own.__name__: own for own in (clusters, uncertainty, disagreement, random)}
+STRATEGIES: dict[str, Strategy] = {
+    strategy.__name__: strategy for strategy in (clusters, uncertainty, disagreement, random)
+}
 
 
 def _coarse(maps: Tensor, probe: Probe) -> Tensor:

@@ -80,9 +80,9 @@ class RandR4(Method):
     name = "rand_r4"
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        reach, own = radius(probe, masks, self.epsilon), InputGradient()(probe)
-        points = (probe.inputs + reach * (2 * probe.uniform(own.shape) - 1) for _ in range(self.n_samples))
-        changes = torch.stack([(InputGradient()(probe.at(point)) - own).abs() for point in points])
+        reach, at_row = radius(probe, masks, self.epsilon), InputGradient()(probe)
+        points = (probe.inputs + reach * (2 * probe.uniform(at_row.shape) - 1) for _ in range(self.n_samples))
+        changes = torch.stack([(InputGradient()(probe.at(point)) - at_row).abs() for point in points])
         return (masks * changes.amax(0)).flatten(1).norm(dim=1)
 
 

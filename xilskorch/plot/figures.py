@@ -16,7 +16,8 @@ class Picture(Figure):
     """A matplotlib figure that shows in a notebook without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png")
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
         return buffer.getvalue()
 
 

@@ -47,11 +47,13 @@ def highlighted(words: Sequence[str], maps: Mapping[str, np.ndarray], marked: np
 
     def span(word: str, value: float, share: float, is_marked: bool) -> str:
         colour = f"{FOR if share > 0 else AGAINST}{round(190 * abs(share)):02x}"
-        style = (
-            f"background:{colour};border-radius:3px;padding:1px 2px" + f";border-bottom:3px solid {MASK}" * is_marked
-        )
+        style = f"background:{colour};border-radius:3px;padding:1px 2px"
+        if is_marked:
+            style += f";border-bottom:3px solid {MASK}"
         return f'<span style="{style}" title="{value:.3g}">{escape(word)}</span>'
 
-    lines = {name: " ".join(map(span, words, own, strength(own), marked.tolist())) for name, own in maps.items()}
+    lines = {
+        name: " ".join(map(span, words, weights, strength(weights), marked.tolist())) for name, weights in maps.items()
+    }
     rows = (f"<tr><th {_CELL}>{escape(name)}</th><td {_CELL}>{line}</td></tr>" for name, line in lines.items())
     return Page(f"<table>{''.join(rows)}</table>")

@@ -80,18 +80,19 @@ def _explained(context: EvaluationContext, explainers: dict[str, Any], target: A
         marks = probe.layout.marks(masks_of(batch)) > 0
         for row, number in zip(range(len(batch)), numbers, strict=False):
             kept = slice(None) if batch.present is None else batch.present[row].flatten()
-            x, mask, *own = (to_array(values[row][kept]) for values in (batch.x, marks, *maps))
+            x, mask, *row_maps = (to_array(values[row][kept]) for values in (batch.x, marks, *maps))
             title = f"says {task.label_of(int(outputs[row]))} ({certainties[row]:.0%})"
-            yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, own, strict=True)))
+            yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, row_maps, strict=True)))
 
 
 def _words(row: _Row, context: EvaluationContext) -> Page:
-    if isinstance(source := context.rows.source, Texts):
+    source = context.rows.source
+    if isinstance(source, Texts):
         same = context.rows.index[[row.number] * (len(row.maps) + 1)]
         marked, *maps = source.by_word([row.mask, *row.maps.values()], same)
         return highlighted(marked.index, dict(zip(row.maps, map(np.asarray, maps), strict=True)), marked > 0)
     tokenizer = context.rows.tokenizer
-    words = tokenizer.own.convert_ids_to_tokens(row.x) if tokenizer else [*map(str, row.x)]
+    words = tokenizer.hugging_face.convert_ids_to_tokens(row.x) if tokenizer else [*map(str, row.x)]
     return highlighted(words, row.maps, row.mask)
 
 

@@ -60,7 +60,8 @@ class Blocks(TorchFunctionMode):
             self.branch = {id(result): result}
         elif any(id(operand) in self.branch for operand in operands):
             self.branch[id(result)] = result
-            if others := [operand for operand in operands if id(operand) not in self.branch or operand is result]:
+            others = [operand for operand in operands if id(operand) not in self.branch or operand is result]
+            if others:
                 self._follow(name, args, others[-1 if out_of_place(func, kwargs) else 0], result)
         elif name == "add" and any(operand is self.stream for operand in operands):
             self._advance(self.stream, result)

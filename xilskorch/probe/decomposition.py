@@ -60,9 +60,11 @@ class Decomposition(TorchFunctionMode):
             return type(value)(self[item] for item in value)
         if value not in self:
             return value
-        if isinstance(part := self.stored(value), _Unshared):
+        part = self.stored(value)
+        if isinstance(part, _Unshared):
             with torch.enable_grad():  # it is kept for later operations
-                self.track(value, part := _share_bias(value, *part)[1])
+                part = _share_bias(value, *part)[1]
+                self.track(value, part)
         return part
 
     def stored(self, value: Tensor) -> Tensor | _Unshared:
@@ -96,9 +98,11 @@ class Decomposition(TorchFunctionMode):
         return whole
 
     def _by_rule(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        if (rule := RULES.get(name)) is None:
+        rule = RULES.get(name)
+        if rule is None:
             raise _NoRule(f"the operation {name!r}")
-        if (plain := out_of_place(func, kwargs)) is None:
+        plain = out_of_place(func, kwargs)
+        if plain is None:
             return rule(self, func, *args, **kwargs)
         func, kwargs = plain
         # An in-place operation runs on a copy, because the rule's graph still needs the old values.

@@ -92,8 +92,9 @@ class Features:
         """The logit's gradient in `values`."""
         if not self.transformer:
             return self.arrange(self.probe.gradient(self.probe.logit(self.target), self.raw, create_graph=create_graph))
-        slopes = self.arrange(own := self.transformer.gradient(self.raw, create_graph=create_graph))
-        if self.layer is not None and own.any() and not slopes.any():
+        raw_slopes = self.transformer.gradient(self.raw, create_graph=create_graph)
+        slopes = self.arrange(raw_slopes)
+        if self.layer is not None and raw_slopes.any() and not slopes.any():
             raise ValueError(
                 f"No gradient reaches the patches of the layer {self.layer!r}, because the head reads a class token "
                 "only. Choose a layer before the last attention, or leave layer unset."
@@ -138,7 +139,8 @@ class Features:
 
 def before_block(probe: Probe, number: int, change: Change) -> AbstractContextManager[Any]:
     found = probe.once(("entrances",), lambda: entrances(probe.network, probe.batch.take(probe.predicted[:1] * 0)))
-    if (entrance := found[number]) is None:
+    entrance = found[number]
+    if entrance is None:
         raise ValueError(
             "A block's input can only be changed where it is the first argument of a module that holds the block. "
             "Name a layer with layer=, or use grad_cam, which only reads it."

@@ -125,5 +125,5 @@ def _unnamed(module: nn.Module, batch: Batch) -> tuple[str, ...]:
 
 
 def _pad_token(module: nn.Module, table: Any) -> int | None:
-    own = table.padding_idx
-    return getattr(getattr(module, "config", None), "pad_token_id", None) if own is None else own
+    padding_idx = table.padding_idx
+    return getattr(getattr(module, "config", None), "pad_token_id", None) if padding_idx is None else padding_idx

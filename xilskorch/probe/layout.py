@@ -52,7 +52,8 @@ class Layout:
     def rows_per_pass(self) -> int:
         """How many rows to explain at once: fewer as they grow, so that memory does not."""
         rows = min(max(2**19 // math.prod(self.shape), 4), 256)
-        if (sizes := self.traits.transformer) is None:
+        sizes = self.traits.transformer
+        if sizes is None:
             return rows
         tokens = self.shape[0] if self.is_tokens else sizes.n_tokens
         values = sizes.n_blocks * tokens * (16 * sizes.width + 3 * sizes.n_heads * tokens)

@@ -58,7 +58,8 @@ class Network:
         )
         batch.present = self.traits.padding.present(batch) if self.traits.padding else None
         for kind in KINDS:
-            if (masks := getattr(batch, kind)) is not None:
+            masks = getattr(batch, kind)
+            if masks is not None:
                 weights = as_weights(to_device(masks, self.device), self.dtype)
                 setattr(batch, kind, weights if batch.present is None else weights * batch.present)
         return batch

@@ -27,8 +27,8 @@ def run_from(
     """The logits, with the differentiable input passed through `swap`. The rest is as in a call of the network."""
     traits = network.traits
 
-    def enter(own: Tensor) -> Tensor:
-        inputs = swap(own)
+    def enter(original: Tensor) -> Tensor:
+        inputs = swap(original)
         if network.blind and batch.masks is not None:
             return inputs * (1 - Layout(tuple(inputs.shape[1:]), traits).weights(batch.masks))
         return inputs

@@ -89,8 +89,8 @@ class Probe:
         self._recording = recording = Recording(network, batch, self.needs)
         self.blocks, self.tape = recording.blocks, recording.tape
 
-        def enter(own: Tensor) -> Tensor:
-            return recording.enter(own if inputs is None else inputs)
+        def enter(original: Tensor) -> Tensor:
+            return recording.enter(original if inputs is None else inputs)
 
         step = conditions.replaying() if conditions else self.conditions.recording()
         with torch.enable_grad(), twice_differentiable(network.eager):

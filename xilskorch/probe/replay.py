@@ -41,7 +41,8 @@ class Conditions:
         calls = count()
 
         def normalise(func: Any, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-            if (statistics := self._statistics(next(calls))) is None:
+            statistics = self._statistics(next(calls))
+            if statistics is None:
                 return func(input, *args, **kwargs)
             scale, shift = batch_norm_affine(*statistics, kwargs["weight"], kwargs["bias"], kwargs["eps"], input.ndim)
             return (input * scale + shift).to(input.dtype)
@@ -56,7 +57,8 @@ class Conditions:
             yield
 
     def _statistics(self, call: int) -> tuple[Tensor, Tensor] | None:
-        if call >= len(self.inputs) or (recorded := self.inputs[call]) is None:
+        recorded = self.inputs[call] if call < len(self.inputs) else None
+        if recorded is None:
             return None
         if call not in self.statistics:
             with torch.enable_grad():

@@ -59,7 +59,8 @@ def _regrouped(copies: Iterable[tuple[int, Tensor]], size: int) -> Iterator[tupl
         while len(inputs):
             part, inputs = inputs[:room], inputs[room:]
             waiting.append((torch.full((len(part),), row), part))
-            if not (room := room - len(part)):
+            room = room - len(part)
+            if not room:
                 yield tuple(map(torch.cat, zip(*waiting, strict=True)))
                 waiting, room = [], size
     if waiting:

@@ -53,7 +53,7 @@ class Operation:
     def constants(self) -> list[Tensor]:
         """The other operands. A layer's are its weight and any bias."""
         operands = tensors_in([*self.args, *self.kwargs.values()])
-        return [operand for operand in operands if not any(operand is own for own in self.inputs)]
+        return [operand for operand in operands if not any(operand is tracked for tracked in self.inputs)]
 
     def pull(self, signal: Tensor, index: int = 0) -> Tensor:
         """What autograd makes of a signal at the output, on its way to one operand."""
@@ -112,7 +112,8 @@ class Tape(TorchFunctionMode):
         """The operations that the logits depend on. A module may have side results."""
         reached, waiting = set(), [logits.grad_fn]
         while waiting:
-            if (node := waiting.pop()) is not None and node not in reached:
+            node = waiting.pop()
+            if node is not None and node not in reached:
                 reached.add(node)
                 waiting.extend(earlier for earlier, _ in node.next_functions)
         return [step for step in self.operations if step.output.grad_fn in reached]
@@ -144,7 +145,8 @@ class Tape(TorchFunctionMode):
             result, maker = record(func, args, kwargs)
         else:  # the rules still need the old values
             old = args[0].clone()
-            if origin := self.origins.get(id(args[0])):
+            origin = self.origins.get(id(args[0]))
+            if origin:
                 self.origins[id(old)] = origin._replace(tensor=old)
                 if origin.maker:
                     origin.maker.output = old
@@ -179,14 +181,16 @@ class Tape(TorchFunctionMode):
 
 
 def _enter(reference: "weakref.ref[Tape]", number: int, signal: Tensor | None) -> Tensor | None:
-    if (tape := reference()) is None or tape.rules is None or signal is None:
+    tape = reference()
+    if tape is None or tape.rules is None or signal is None:
         return None
     tape.signals[number] = signal
     return tape.rules.entering(tape.operations[number], signal).to(signal.dtype)
 
 
 def _leave(reference: "weakref.ref[Tape]", number: int, index: int, pulled: Tensor | None) -> Tensor | None:
-    if (tape := reference()) is None or tape.rules is None or pulled is None:
+    tape = reference()
+    if tape is None or tape.rules is None or pulled is None:
         return None
     operation = tape.operations[number]
     rules, tape.rules = tape.rules, None  # a rule may ask autograd about its own operation

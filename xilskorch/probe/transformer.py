@@ -34,7 +34,8 @@ class Transformer:
 
     def __init__(self, probe: Probe, target: Tensor) -> None:
         self.probe, self.target, self.blocks = probe, target, probe.blocks.found
-        if (sizes := probe.network.traits.transformer) is None or not self.blocks:
+        sizes = probe.network.traits.transformer
+        if sizes is None or not self.blocks:
             raise ValueError("No attention was recorded. That takes a transformer, and Needs(attention=True).")
         self.sizes, self.n_tokens = sizes, self.blocks[0].weights.shape[-1]
 

@@ -66,7 +66,8 @@ def one_hot_groups(x: Tensor) -> list[slice]:
         while end < len(is_binary) and is_binary[end] and not (covered.all() or (covered & hot[:, end]).any()):
             covered |= hot[:, end]
             end += 1
-        if is_group := bool(covered.all() and hot[:, start].any()):
+        is_group = bool(covered.all() and hot[:, start].any())
+        if is_group:
             groups.append(slice(start, end))
         start = end if is_group else start + 1
     return groups

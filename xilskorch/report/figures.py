@@ -56,7 +56,8 @@ def curves_of_search(run: str, candidates: list[dict[str, Any]], measure: str) -
     frame = pd.DataFrame(candidates)
     for key in frame.filter(regex="^xil__.*__lam$"):
         best = frame.assign(lam=pd.to_numeric(frame[key], errors="coerce")).groupby(["lam", "seed"]).score
-        if len(values := best.max().abs().droplevel("seed")):  # scorers are negated where lower is better
+        values = best.max().abs().droplevel("seed")
+        if len(values):  # scorers are negated where lower is better
             yield Curve(f"{run}, cross-validated", key.split("__")[1], values.to_frame(measure))
 
 
@@ -81,7 +82,7 @@ def draw_curve(curve: Curve) -> Picture:
 
 def _without_lams(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {own: _without_lams(entry, str(own)) for own, entry in value.items()}
+        return {name: _without_lams(entry, str(name)) for name, entry in value.items()}
     if isinstance(value, list):
         is_pair = key == "xil" and len(value) == 2 and isinstance(value[1], int | float)
         return [value[0], "λ"] if is_pair else [_without_lams(entry, key) for entry in value]

@@ -90,14 +90,17 @@ def write_report(folder: Path) -> list[str]:
 def _curves(scores: pd.DataFrame, spec: Spec, records: dict[Job, dict[str, Any]]) -> Iterator[Any]:
     yield from curves_of_runs(scores, spec)
     for name, run in spec.runs.items():
-        own = {job.seed: record for job, record in records.items() if job.run == name} if run.search else {}
-        if run.search and own:
-            candidates = [candidate | {"seed": seed} for seed, record in own.items() for candidate in record["search"]]
+        by_seed = {job.seed: record for job, record in records.items() if job.run == name} if run.search else {}
+        if run.search and by_seed:
+            candidates = [
+                candidate | {"seed": seed} for seed, record in by_seed.items() for candidate in record["search"]
+            ]
             yield from curves_of_search(name, candidates, run.search.refit)
 
 
 def _image(figure: Figure, description: str) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
     return f'<img width="{figure.get_figwidth() * 96:.0f}" alt="{escape(description)}" src="{source}">'
 

@@ -55,18 +55,17 @@ def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, M
     """One row of text for each run, and one below it for figures that were published."""
     rows, has_floor = {}, {name: name.replace("wr_", "floor_", 1) for name in measures if name.startswith("wr_")}
     has_floor = {name: floor for name, floor in has_floor.items() if floor in scores}
-    for run, own in scores.groupby("run", sort=False):
-        cells = {name: _cell(own[name] * (1 if name == "fit_seconds" else 100)) for name in measures}
-        floors = {name: f" ({100 * own[floor].mean():.1f})" for name, floor in has_floor.items() if cells[name]}
-        rows[run] = [str(len(own)), *(cells[name] + floors.get(name, "") for name in measures)]
-        if (theirs := published.get(str(run), {})).keys() & measures:
+    for run, run_scores in scores.groupby("run", sort=False):
+        cells = {name: _cell(run_scores[name] * (1 if name == "fit_seconds" else 100)) for name in measures}
+        floors = {name: f" ({100 * run_scores[floor].mean():.1f})" for name, floor in has_floor.items() if cells[name]}
+        rows[run] = [str(len(run_scores)), *(cells[name] + floors.get(name, "") for name in measures)]
+        theirs = published.get(str(run), {})
+        if theirs.keys() & measures:
             rows[f"{run}{_PUBLISHED}"] = [
                 "",
                 *(f"{100 * theirs[name]:.1f}" if name in theirs else "" for name in measures),
             ]
-    titles = [
-        name.replace("_", " ") + " %" * (name != "fit_seconds") + " (floor)" * (name in has_floor) for name in measures
-    ]
+    titles = [_title(name, name in has_floor) for name in measures]
     table = pd.DataFrame.from_dict(rows, "index", columns=["seeds", *titles])
     if "verdict" in scores:
         table["verdict"] = scores.groupby("run").verdict.agg(_verdicts).reindex(table.index, fill_value="")
@@ -88,7 +87,8 @@ def tables_of(scores: pd.DataFrame, spec: Spec) -> dict[str, pd.DataFrame]:
         if any(map(len, parts)):
             tables[title] = summary(pd.concat(parts), [*dict.fromkeys(chosen)], published)
     listed = {run for table in spec.tables.values() for run in spec.matching(table.runs)}
-    if len(rest := scores[~scores.run.isin(listed)]):
+    rest = scores[~scores.run.isin(listed)]
+    if len(rest):
         tables["Other runs" if tables else "Scores"] = summary(rest, measures, published)
     return tables
 
@@ -101,7 +101,8 @@ def for_terminal(scores: pd.DataFrame, width: int) -> Group:
     parts: list[list[str]] = []
     room = 0
     for name in cells.columns:
-        if (needed := _width(cells[name]) + 3) > room:
+        needed = _width(cells[name]) + 3
+        if needed > room:
             parts.append([])
             room = width - cells.index.str.len().max() - 4
         parts[-1].append(name)
@@ -149,10 +150,15 @@ def as_latex(title: str, table: pd.DataFrame) -> str:
     )
 
 
+def _title(measure: str, has_floor: bool) -> str:
+    unit = "" if measure == "fit_seconds" else " %"
+    return measure.replace("_", " ") + unit + (" (floor)" if has_floor else "")
+
+
 def as_html(table: pd.DataFrame) -> str:
     def line(row: Iterable[str], tag: str) -> str:
         cells = [*map(escape, row)]
-        kind = ' class="published"' * cells[0].endswith(_PUBLISHED)
+        kind = ' class="published"' if cells[0].endswith(_PUBLISHED) else ""
         return f"<tr{kind}>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
 
     head, *body = _rows(table)

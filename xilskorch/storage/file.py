@@ -42,13 +42,15 @@ def dumps(net: Any) -> bytes:
     check_is_fitted(net)
     module = unwrapped(net.module_)
     state = module.state_dict()
-    if others := [name for name, value in state.items() if not isinstance(value, Tensor)]:
+    others = [name for name, value in state.items() if not isinstance(value, Tensor)]
+    if others:
         raise TypeError(f"The module's state {others[0]} is not a tensor, so only a pickle can hold this model.")
     options = {f"module__{name}": value for name, value in net.module_options_.items()}
     given = options | _own_params(net)
     params = _storable(_without_hub_names(given))
     fitted = {name: getattr(net, name) for name in _FITTED if hasattr(net, name)}
-    if (traits := getattr(net, "traits_", None)) and traits.takes_ids:
+    traits = getattr(net, "traits_", None)
+    if traits and traits.takes_ids:
         fitted.pop("n_features_in_", None)  # rows of tokens may have any length
     contents = {
         "version": VERSION,
@@ -70,7 +72,7 @@ def dumps(net: Any) -> bytes:
 
 def _own_params(net: Any) -> dict[str, Any]:
     """The parameters that belong in a file. A class that is the default does not."""
-    constructors = (inspect.signature(cls.__init__).parameters for cls in reversed(type(net).__mro__))
+    constructors = (inspect.signature(cls).parameters for cls in reversed(type(net).__mro__[:-1]))
     defaults = {name: parameter.default for parameters in constructors for name, parameter in parameters.items()}
     left_aside = _NOT_PARAMS + _OF_ACCELERATE if hasattr(net, "accelerator") else _NOT_PARAMS
     return {
@@ -118,12 +120,14 @@ def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, over
         params["tokenizer"] = rebuild_tokenizer(contents["tokenizer"])
     with seeded(0):
         options = {key.removeprefix("module__"): params.pop(key) for key in [*params] if key.startswith("module__")}
-        if is_class := callable(module) and not hasattr(module, "state_dict"):
+        is_class = callable(module) and not hasattr(module, "state_dict")
+        if is_class:
             module = module(**options)
         else:
             module = rebuild_module(contents["module"]) if module is None else clone(module, safe=False)
         left_out = [name for name in left_out if is_class or not name.startswith("module__")]
-        if needed := [name for name in left_out if name.startswith(_FOR_PREDICTING)]:
+        needed = [name for name in left_out if name.startswith(_FOR_PREDICTING)]
+        if needed:
             raise ValueError(f"{path} could not hold {needed[0]}, which predictions depend on. Pass it to load.")
         for name, parameter in with_weights(module, safetensors.torch.load_file(path)).named_parameters():
             parameter.requires_grad_(name not in contents["frozen"])

@@ -18,7 +18,8 @@ _ATTENTION = "eager", "sdpa"
 
 def describe_module(module: nn.Module) -> dict[str, Any]:
     described = {"class": type(module).__name__, "layers": _layers(module)}
-    if (names := [name for name in MODELS if MODELS[name] is type(module)]) and hasattr(module, "options"):
+    names = [name for name in MODELS if MODELS[name] is type(module)]
+    if names and hasattr(module, "options"):
         return described | {"bundled": names[0], "options": encode(module.options)}
     if type(module).__module__.startswith("transformers."):
         config: Any = module.config
@@ -47,10 +48,10 @@ def rebuild_module(described: dict[str, Any]) -> nn.Module:
 
 
 def describe_tokenizer(given: Any) -> dict[str, Any]:
-    own = Tokenizer(given).own
-    kept = {name: getattr(own, name) for name in ("model_max_length", "model_input_names", "truncation_side")}
-    special = {name: token for name, token in own.special_tokens_map.items() if isinstance(token, str)}
-    return {"backend": own.backend_tokenizer.to_str(), "special": special, **kept}
+    tokenizer = Tokenizer(given).hugging_face
+    kept = {name: getattr(tokenizer, name) for name in ("model_max_length", "model_input_names", "truncation_side")}
+    special = {name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    return {"backend": tokenizer.backend_tokenizer.to_str(), "special": special, **kept}
 
 
 def rebuild_tokenizer(described: dict[str, Any]) -> Any:

@@ -32,8 +32,8 @@ class Losses:
     @torch.no_grad()
     def read(self, *others: Tensor) -> Reading:
         """Fetch the losses and any other numbers. A loss that is not finite is an error that names it."""
-        own = [self.prediction, *self.terms.values(), *self.weighted.values()]
-        fetched = torch.stack([*own, *others]).cpu()
+        losses = [self.prediction, *self.terms.values(), *self.weighted.values()]
+        fetched = torch.stack([*losses, *others]).cpu()
         numbers = iter(fetched.tolist())
         require_finite("the prediction loss", next(numbers), "Lower lr, or scale X")
         terms = dict(zip(self.terms, numbers, strict=False))
@@ -42,7 +42,7 @@ class Losses:
         for name, number in zip(self.weighted, numbers, strict=False):
             if not math.isfinite(number):
                 require_finite(name, number, f"Lower its λ of {self.lams[name]:g}")
-        return Reading(terms, fetched[len(own) :])
+        return Reading(terms, fetched[len(losses) :])
 
 
 def require_finite(name: str, number: float, remedy: str) -> None:

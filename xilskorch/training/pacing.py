@@ -91,7 +91,9 @@ class Retreat:
             for positions in chunks(refiller.pick(refiller.everyone, _TRIAL_ROWS), _ROWS_PER_PASS):
                 batch = refiller.lend(refiller.read(positions))
                 batch = replace(batch, x=batch.x.flip(across), masks=masks_of(batch).flip(across))
-                before, after = (task.predict(self.network(own)) for own in (batch, refiller.refill(batch, "swap")))
+                before, after = (
+                    task.predict(self.network(version)) for version in (batch, refiller.refill(batch, "swap"))
+                )
                 changed.append(before != after)
         return float(torch.cat(changed).float().mean())
 

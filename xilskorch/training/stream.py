@@ -52,23 +52,23 @@ class RecentRows:
         self.rows: deque[Batch] = deque()
         self.marked: dict[str, deque[Batch]] = {}
 
-    def topped_up(self, own: RowsAtHand, padding: Padding | None) -> RowsAtHand:
+    def topped_up(self, current: RowsAtHand, padding: Padding | None) -> RowsAtHand:
         """The batch with the earlier rows that it needs. It is remembered in turn."""
-        earlier = [*self.rows] if len(own) < _ENOUGH_ROWS else []
+        earlier = [*self.rows] if len(current) < _ENOUGH_ROWS else []
         lenders = [
             batch
             for kind, batches in self.marked.items()
-            if len(own.annotated.get(kind, ())) < min(_ENOUGH_MARKED, len(own))
+            if len(current.annotated.get(kind, ())) < min(_ENOUGH_MARKED, len(current))
             for batch in batches
         ]
-        _remember(self.rows, own, np.arange(len(own)))
-        for kind, positions in own.annotated.items():
+        _remember(self.rows, current, np.arange(len(current)))
+        for kind, positions in current.annotated.items():
             if len(positions):
-                _remember(self.marked.setdefault(kind, deque()), own, positions)
+                _remember(self.marked.setdefault(kind, deque()), current, positions)
         if not earlier and not lenders:
-            return own
-        rows = _joined([own.rows, *earlier, *lenders], padding)
-        return RowsAtHand(rows, len(own) + sum(map(len, earlier)), own.marked_words)
+            return current
+        rows = _joined([current.rows, *earlier, *lenders], padding)
+        return RowsAtHand(rows, len(current) + sum(map(len, earlier)), current.marked_words)
 
 
 def _remember(batches: deque[Batch], rows: RowsAtHand, positions: np.ndarray) -> None:
@@ -92,10 +92,12 @@ def _joined(batches: list[Batch], padding: Padding | None) -> Batch:
     masks: dict[str, Any] = {}
     for kind in KINDS:
         given = [getattr(batch, kind) for batch in batches]
-        shapes = [sized_like(own, first.x).shape[1:] for own in given if own is not None]
+        shapes = [sized_like(given_masks, first.x).shape[1:] for given_masks in given if given_masks is not None]
         if shapes:
-            blank = next(own for own in given if own is not None).new_zeros(torch.broadcast_shapes(*shapes))
-            parts = [blank if own is None else sized_like(own, first.x) for own in given]
+            blank = next(given_masks for given_masks in given if given_masks is not None).new_zeros(
+                torch.broadcast_shapes(*shapes)
+            )
+            parts = [blank if given_masks is None else sized_like(given_masks, first.x) for given_masks in given]
             masks[kind] = torch.cat([part.expand(len(b), *blank.shape) for part, b in zip(parts, batches, strict=True)])
     return Batch(
         join([batch.x for batch in batches]),

@@ -80,7 +80,8 @@ def _is_pair(value: Any) -> bool:
 
 def _parse_term(term: Any) -> Term:
     method, lam = term if isinstance(term, list | tuple) and len(term) == 2 else (term, "auto")
-    if not isinstance(method := as_method(method), Method):
+    method = as_method(method)
+    if not isinstance(method, Method):
         raise TypeError(f"{_FORM}, but {term!r} is neither a method nor a (method, λ) pair.")
     return Term(method, _check_lam(lam, method.name))
 

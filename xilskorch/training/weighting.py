@@ -63,9 +63,9 @@ class TermWeights:
         if not losses.terms and processes.count == 1:
             return
         absent = losses.prediction.new_zeros(())
-        own = torch.stack([losses.terms.get(name, absent).detach().double() for name in self.calibrations])
-        values = dict(zip(self.calibrations, processes.mean_of_nonzero(own), strict=True))
-        due = {name: values[name] for name, own in self.calibrations.items() if own.is_due and values[name] != 0}
+        local = torch.stack([losses.terms.get(name, absent).detach().double() for name in self.calibrations])
+        values = dict(zip(self.calibrations, processes.mean_of_nonzero(local), strict=True))
+        due = {name: value for name, value in values.items() if self.calibrations[name].is_due and value != 0}
         if due:
             self._measure(due, step, losses, processes)
         for name, calibration in self.calibrations.items():

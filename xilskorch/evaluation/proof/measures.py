@@ -44,7 +44,8 @@ def measures_of(evidence: Evidence, groups: np.ndarray | None = None) -> dict[st
         "balanced_accuracy": Measure(right, labels),
         "worst_class_accuracy": Measure(right, labels, takes_worst=True),
     }
-    if len(seen := np.unique(labels)) > 1:
+    seen = np.unique(labels)
+    if len(seen) > 1:
         measures["auc"] = Measure(_auc_by_row(evidence), labels)
     measures |= {f"recall_{label}": measures["accuracy"].only(labels == label) for label in seen}
     if groups is not None:
@@ -69,10 +70,10 @@ def estimate(measure: Measure, rng: np.random.Generator, minus: Measure | None =
     means = np.array([values.mean(0) for values in strata])
     resampled = np.array([_resampled_means(values, rng) for values in strata])
     combine = np.min if measure.takes_worst else np.mean
-    own, other = combine(means, axis=0)
+    value, other = combine(means, axis=0)
     low, high = np.quantile(np.subtract(*combine(resampled, axis=0).T), [0.025, 0.975])
     n_rows = len(strata[means[:, 0].argmin()]) if measure.takes_worst else len(columns)
-    return Estimate(float(own - other), float(low), float(high), n_rows)
+    return Estimate(float(value - other), float(low), float(high), n_rows)
 
 
 def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:

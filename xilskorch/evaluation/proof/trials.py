@@ -45,9 +45,9 @@ class Trials(NamedTuple):
         totals = np.zeros((donors.max() + 1, shifts.shape[2]))
         np.add.at(totals, donors, shifts)
         answers, gains = self.after.argmax(2), []
-        for own, own_answers in zip(donors, answers, strict=True):
-            from_this_row = (shifts * (donors == own)[..., None]).sum(0)
-            favoured = (totals[own] - from_this_row).argmax(1)
+        for row_donors, own_answers in zip(donors, answers, strict=True):
+            from_this_row = (shifts * (donors == row_donors)[..., None]).sum(0)
+            favoured = (totals[row_donors] - from_this_row).argmax(1)
             follows = own_answers == favoured
             gains.append(follows - ((answers == favoured).sum(0) - follows) / (n_refills - 1))
         return np.mean(gains, axis=0)
@@ -122,7 +122,7 @@ class _BalancedDonors:
 
     def __call__(self, candidates: np.ndarray, count: int) -> np.ndarray:
         if len(candidates) not in self.members:
-            by_class = [candidates[self.classes[candidates] == own] for own in np.unique(self.classes[candidates])]
+            by_class = [candidates[self.classes[candidates] == label] for label in np.unique(self.classes[candidates])]
             seats = max(self.size // len(by_class), _FEWEST_DONORS)
             self.members[len(candidates)] = np.concatenate(
                 [np.resize(self.rng.permutation(c), seats) for c in by_class]

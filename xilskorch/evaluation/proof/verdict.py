@@ -90,7 +90,7 @@ def _cost(before: Measures, after: Measures) -> str:
     """Accuracy, and the falls in AUC, in the class that lost most and in the worst group."""
     recalls = [name for name in after if name.startswith("recall_")]
     values = {
-        name: [own[name].value for own in (before, after)]
+        name: [measures[name].value for measures in (before, after)]
         for name in ("accuracy", "auc", "worst_group_accuracy", *recalls)
         if name in after
     }

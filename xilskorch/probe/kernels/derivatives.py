@@ -97,8 +97,8 @@ class Convolution:
         with torch.no_grad():
             if self._is_constant(w):
                 value = self._one_channel.in_input(g.sum(1, keepdim=True), w[:1, :1]).expand(self.x_shape)
-            elif (block := self._block) > 1:
-                value = self._by_blocks(g, w, block)
+            elif self._block > 1:
+                value = self._by_blocks(g, w, self._block)
             else:
                 value = self._backward(g, _blank(self.x_shape, g), w, 0)
         return with_derivatives(value, (g, self.output, w), (w, self.in_weight, g))

@@ -37,7 +37,7 @@ class Examples(NamedTuple):
         """How often each position is marked, blurred over an eighth of each side."""
         reach = [side // 16 for side in self.marks.shape[2:]]
         often = self.marks[self.is_marked].mean(0, keepdim=True)
-        return F.avg_pool2d(often, [2 * own + 1 for own in reach], 1, reach, count_include_pad=False)
+        return F.avg_pool2d(often, [2 * distance + 1 for distance in reach], 1, reach, count_include_pad=False)
 
 
 class Foretelling(NamedTuple):

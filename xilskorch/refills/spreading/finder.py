@@ -73,7 +73,9 @@ class ConvFinder:
         lessons = make_lessons(examples, guessed, n_steps * _WINDOWS_PER_STEP)
         weight = torch.tensor(1 / examples.false_alarm_weight)
         optimizer = torch.optim.Adam(self.network.train().parameters(), betas=(0.9, 0.99), fused=True)
-        for step, (windows, labels) in enumerate(zip(*(own.split(_WINDOWS_PER_STEP) for own in lessons), strict=True)):
+        for step, (windows, labels) in enumerate(
+            zip(*(part.split(_WINDOWS_PER_STEP) for part in lessons), strict=True)
+        ):
             optimizer.param_groups[0]["lr"] = _RATE * min((step + 1) / 10, 1 - step / n_steps)
             optimizer.zero_grad()
             is_known = ~labels.isnan()

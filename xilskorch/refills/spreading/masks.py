@@ -65,7 +65,8 @@ def spread_masks(
     if targets.shape[1:] != rows.shape[1:]:
         raise ValueError(f"The rows of `to` have shape {targets.shape[1:]}, but those of X {rows.shape[1:]}.")
     if not len(rows.marked_by_hand("masks")):  # one mask for all rows is a place
-        return SparseMasks([], (len(targets), *(shared := rows.feedback["masks"][0]).shape), shared)
+        shared = rows.feedback["masks"][0]
+        return SparseMasks([], (len(targets), *shared.shape), shared)
     return Spreader(rows, "masks", spread, decided).masks_for(targets)
 
 

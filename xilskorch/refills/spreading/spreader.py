@@ -110,12 +110,12 @@ class Spreader:
         def masks_of(positions: np.ndarray) -> list[np.ndarray]:
             pause()
             batch = rows.batch(positions)
-            own = getattr(batch, self.kind)
+            given = getattr(batch, self.kind)
             masks = self.suggest(batch.x)
-            if own is None:
+            if given is None:
                 return [*masks.numpy()]
-            own, masks = torch.broadcast_tensors(own, masks)
-            return [(own if seen else masks)[row].numpy() for row, seen in enumerate(is_seen[positions])]
+            given, masks = torch.broadcast_tensors(given, masks)
+            return [(given if seen else masks)[row].numpy() for row, seen in enumerate(is_seen[positions])]
 
         parts = chunks(np.arange(len(rows)), _rows_per_pass(rows))
         pairs = (pair for part in parts for pair in zip(rows.index[part], masks_of(part), strict=True))
@@ -141,10 +141,10 @@ class Spreader:
 
     def _completed(self, batch: Batch) -> Tensor:
         """A batch's masks, with suggestions for the rows that have none."""
-        own, masks = getattr(batch, self.kind), self.suggest(batch.x)
-        if own is None:
+        given, masks = getattr(batch, self.kind), self.suggest(batch.x)
+        if given is None:
             return masks
-        return torch.where(has_marks(own), own, masks)
+        return torch.where(has_marks(given), given, masks)
 
 
 def _rows_per_pass(rows: Rows) -> int:
@@ -169,7 +169,8 @@ def _remembered(examples: Examples, unmarked: Tensor, how: str) -> tuple[Outline
 def _learned(examples: Examples, unmarked: Tensor, how: str) -> tuple[Outliner | None, tuple[float, ...]]:
     """The way to find the thing, or None if its place is the better guide, and the figures of a `Spread`."""
     marked = examples.take(examples.is_marked)
-    if (n_marked := len(marked.marks)) < 2:
+    n_marked = len(marked.marks)
+    if n_marked < 2:
         return None, ()
     from_the_others = [by_place(marked.marks[torch.arange(n_marked) != row]) for row in range(n_marked)]
     place = Foretelling.of(torch.cat(from_the_others), marked)

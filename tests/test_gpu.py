@@ -109,16 +109,18 @@ def test_the_same_seed_gives_the_same_model(module, xil, digits):
 
 
 class Waits(Callback):
-    """Notes where the host waits for the GPU in the fifth step, by when λ is calibrated."""
+    """Notes where the host waits for the GPU in the last step in which no λ is measured."""
 
     def on_batch_begin(self, net, **kwargs):
-        if len(net.history[-1]["batches"]) == 5:
+        calibrations = net.fit_state_.loss.weights.calibrations.values()
+        self.is_watched = len(net.history[-1]["batches"]) > 3 and not any(own.is_due for own in calibrations)
+        if self.is_watched:
             self.catching = warnings.catch_warnings(record=True, action="always")
             self.caught = self.catching.__enter__()
             torch.cuda.set_sync_debug_mode("warn")
 
     def on_batch_end(self, net, **kwargs):
-        if len(net.history[-1]["batches"]) == 5:
+        if self.is_watched:
             torch.cuda.set_sync_debug_mode("default")
             self.catching.__exit__(None, None, None)
             self.places = [
@@ -129,7 +131,7 @@ class Waits(Callback):
 @pytest.mark.parametrize("size", ["all", "auto"])
 @pytest.mark.parametrize("xil", [[], "auto", PAPERS, [("rrr", 1), (METHODS["ce"]("noise"), 1)]])
 def test_a_step_waits_for_the_gpu_once(xil, size, digits):
-    params = {"feedback_batch_size": size, "class_weight": "balanced", "augment": "crop", "max_epochs": 1}
+    params = {"feedback_batch_size": size, "class_weight": "balanced", "augment": "crop", "max_epochs": 4}
     net = quiet(ConvNet, xil=xil, device="cuda", callbacks=[waits := Waits()], **params)
     net.fit(digits[0].with_masks, digits[0].y)
     assert len(waits.places) == 1, waits.places

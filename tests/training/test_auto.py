@@ -49,6 +49,24 @@ def test_on_a_trained_module_a_growing_term_is_resisted_and_a_vanished_one_left_
     assert lams == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_term_that_pulled_far_too_hard_is_cut_back_at_once_and_measured_again():
+    calibration = Calibration()
+    for _ in range(5):
+        calibration.measure(1, own_gradient=PULL, reference_gradient=1)
+        calibration.step(torch.tensor(1.0))
+    assert not calibration.is_due
+    calibration.measure(1, own_gradient=100 * PULL, reference_gradient=1)
+    calibration.step(torch.tensor(1.0))
+    assert calibration.is_due
+    assert float(calibration.lam) == pytest.approx(0.01)
+
+
+def test_a_saturating_term_does_not_keep_a_short_training_from_learning(digits):
+    train, _ = digits
+    net = quiet(ConvNet, xil=["cdep"], max_epochs=3).fit(train.X, train.y, train.masks)
+    assert net.score(train.X, train.y) > 0.8
+
+
 def test_calibration_does_not_care_about_the_inputs_scale(images):
     X, y, masks, _ = images
     module = cnn().double()

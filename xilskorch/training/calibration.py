@@ -14,6 +14,7 @@ PULL = 0.5
 _MEMORY = 0.7
 _VANISHED, _VANISHED_IF_TRAINED = 1e-8, 1e-4  # shares of a term's peak
 _MOST_PULL = 4 * PULL
+_SURPRISE = 4  # a measurement that is this many times off is repeated in the next step
 _SKILL_MEMORY, _LEAST_SKILL, _SKILL_POWER = 0.5, 0.01, 4
 
 
@@ -21,7 +22,8 @@ class Calibration:
     """Keeps one term's gradient at the share `PULL` of the prediction loss's, so that it does not overpower it.
 
     Both gradients are measured in the first steps and then ever more rarely. In between, λ moves against the
-    term's value: a term's gradient follows its value so closely that their ratio hardly changes.
+    term's value: a term's gradient follows its value so closely that their ratio hardly changes. Where it
+    does change, as for a term that saturates, they are measured again at once.
 
     From scratch, every term grows as the module learns. On a `trained` module, a growing term means that a
     shortcut is being learned, so there λ does not give way until the share is `_MOST_PULL`.
@@ -32,16 +34,24 @@ class Calibration:
         self.lam = self.peak = torch.zeros((), dtype=torch.float64)  # as tensors, they need no wait for a GPU
         self.steps = 0
         self.budget: float | None = None  # the value that λ · term is held at
+        self.was_surprised = False
 
     @property
     def is_due(self) -> bool:
-        return self.budget is None or self.steps < 3 or self.steps % (10 if self.steps < 100 else 40) == 0
+        interval = 10 if self.steps < 100 else 40
+        return self.budget is None or self.was_surprised or self.steps < 3 or self.steps % interval == 0
 
     def measure(self, value: float, own_gradient: float, reference_gradient: float) -> None:
-        if value and own_gradient:
-            budget = PULL * reference_gradient * abs(value) / own_gradient
-            # A geometric mean, which one wild step cannot drag far.
-            self.budget = budget if not self.budget else self.budget**_MEMORY * budget ** (1 - _MEMORY)
+        if not (value and own_gradient):
+            return
+        measured, expected = PULL * reference_gradient * abs(value) / own_gradient, self.budget
+        if not expected:
+            self.budget = measured
+            return
+        pulled_too_hard = 0 < measured < expected / _SURPRISE
+        self.was_surprised = pulled_too_hard or measured > expected * _SURPRISE
+        # Otherwise a geometric mean, which one wild step cannot drag far.
+        self.budget = measured if pulled_too_hard else expected**_MEMORY * measured ** (1 - _MEMORY)
 
     def step(self, value: Tensor) -> None:
         self.steps += 1
@@ -56,10 +66,13 @@ class Calibration:
 
     def state(self) -> Tensor:
         budget = math.nan if self.budget is None else self.budget
-        return torch.tensor([float(self.lam), float(self.peak), self.steps, budget], dtype=torch.float64)
+        return torch.tensor(
+            [float(self.lam), float(self.peak), self.steps, budget, self.was_surprised], dtype=torch.float64
+        )
 
     def restore(self, state: Tensor) -> None:
-        self.lam, self.peak, steps, budget = state.clone()
+        self.lam, self.peak, steps, budget, was_surprised = state.clone()
+        self.was_surprised = bool(was_surprised)
         self.steps, self.budget = int(steps), None if budget.isnan() else float(budget)
 
 

@@ -75,6 +75,12 @@ class FeedbackSampler:
         batch_will_do = rows == self.batch_size and min(map(self.refiller.share_of, marked)) >= _NEARLY_ALL
         return None if batch_will_do and self.class_weight is None else rows
 
+    def for_step(self, batch: Batch, kinds: Sequence[str | None], size: int) -> Batch:
+        """The rows for the terms. Words' counterexamples carry the training, so there each row has its turn."""
+        if self.borrows and self.coverage.whole_words and list(kinds) == ["masks"] and size >= len(batch):
+            return self.refiller.lend(self.weighed(batch))
+        return self.draw(kinds, size)
+
     def draw(self, kinds: Sequence[str | None], size: int) -> Batch:
         """Equally many rows for each kind of mask. Reward masks cannot be borrowed."""
         refiller, parts, n_by_weight = self.refiller, [], 0

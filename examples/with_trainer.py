@@ -20,8 +20,11 @@ tokenized = train.map(lambda rows: tokenizer(rows["text"]), batched=True)
 arguments = TrainingArguments(
     "checkpoints", num_train_epochs=1, learning_rate=3e-4, per_device_train_batch_size=32, disable_tqdm=True
 )
-Trainer(model, arguments, train_dataset=tokenized, processing_class=tokenizer).train()
+trainer = Trainer(model, arguments, train_dataset=tokenized, processing_class=tokenizer)
+trainer.train()
+trainer.save_model("trained")
 
+model = AutoModelForSequenceClassification.from_pretrained("trained")
 decoys = Words(["gamma", "sigma"])
 before = XILClassifier(model, tokenizer=tokenizer).initialize()  # a copy of the model, which can read texts
 print(audit(before, test, masks=decoys, explainers=["attention_rollout"]).round(3))

@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from loops import accuracy, batches, leaky_table, seeded_model, table_mlp, train
@@ -102,13 +103,18 @@ def with_accelerate(folder):
             "lams": dict(net.xil_),
         }
 
+    torch.manual_seed(dist.get_rank())
+    np.random.seed(dist.get_rank())
+    unseeded = shared | {"random_state": None, "train_split": ValidSplit(0.25), "max_epochs": 1}
+    n_trained_on = len(Accelerated(table_mlp, **unseeded).fit(X, y, MASKS).trained_on_)
+
     params = {"train_split": ValidSplit(4), "callbacks": [EarlyStopping(patience=1)], "max_epochs": 40}
     net = Accelerated(MLP, xil=["rrr"], feedback_batch_size="all", **params, **shared).fit(X, y, {500: MASKS[500]})
     net.save(folder / "model.safetensors")
     results["rare marks"] = {
         "weights": weights(net),
         "losses": [*map(float, net.history[:, "valid_loss"])],
-        "n_trained_on": len(net.trained_on_),
+        "n_trained_on": n_trained_on,
         "answers": torch.from_numpy(net.predict_proba(X[:101])),
     }
     net = Accelerated(ConvNet, xil=["rrr"], max_epochs=16, **shared | {"lr": "auto", "batch_size": 32})

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -164,6 +165,7 @@ def test_a_resumed_training_equals_an_unbroken_one(xil):
 def test_a_checkpoint_holds_no_rows_and_must_match_the_terms():
     criterion = train(XILLoss(table_mlp(), ["rrr"]), batches(*leaky_table(False, 0), size=4))
     assert sum(value.numel() for key, value in criterion.state_dict().items() if not key.startswith("model.")) < 16
+    assert not pickle.loads(pickle.dumps(criterion))._recent.rows
     with pytest.raises(RuntimeError, match=r"(?s)Missing.*calibration.saliency.*Unexpected.*calibration.rrr"):
         XILLoss(table_mlp(), ["saliency"]).load_state_dict(criterion.state_dict())
 

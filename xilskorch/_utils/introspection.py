@@ -24,11 +24,6 @@ from .modules import unwrapped
 _SPLITTERS = "sklearn.model_selection", "sklearn.calibration", "sklearn.ensemble"
 _FRAMES_FROM_SEARCH_TO_SCORER = 6
 
-# For each model that was looked up, its wrapper, or None if it had none.
-_wrappers: weakref.WeakKeyDictionary[nn.Module, weakref.ref[DistributedDataParallel] | None] = (
-    weakref.WeakKeyDictionary()
-)
-
 
 def is_inside_a_split() -> bool:
     """Whether scikit-learn has drawn the rows of this call from a larger X."""
@@ -44,20 +39,27 @@ def running_wrapper() -> DistributedDataParallel | None:
     return DistributedDataParallel._get_active_ddp_module()
 
 
-def wrapper_around(model: nn.Module) -> DistributedDataParallel | None:
-    """The wrapper that someone else has put around a model. The search is slow, so its result is kept."""
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-        return None
-    if model in _wrappers:
-        known = _wrappers[model]
-        if known is None:
+class WrapperFinder:
+    """Finds the wrapper that someone else has put around a model. The search is slow, so its result is kept."""
+
+    def __init__(self) -> None:
+        self.found: weakref.ref[DistributedDataParallel] | None = None
+        self.found_none = False
+
+    def around(self, model: nn.Module) -> DistributedDataParallel | None:
+        if self.found_none or not (torch.distributed.is_available() and torch.distributed.is_initialized()):
             return None
-        if known() is not None:
-            return known()
-    wrappers = (thing for thing in gc.get_objects() if issubclass(type(thing), DistributedDataParallel))
-    found = next((wrapper for wrapper in wrappers if unwrapped(wrapper) is model), None)
-    _wrappers[model] = None if found is None else weakref.ref(found)
-    return found
+        wrapper = None if self.found is None else self.found()
+        if wrapper is None:
+            gc.collect()  # the wrapper of an earlier training may still lie around
+            wrappers = (thing for thing in gc.get_objects() if issubclass(type(thing), DistributedDataParallel))
+            wrapper = next((wrapper for wrapper in wrappers if unwrapped(wrapper) is model), None)
+            self.found, self.found_none = None if wrapper is None else weakref.ref(wrapper), wrapper is None
+        return wrapper
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy belongs to another model, and starts afresh."""
+        return WrapperFinder, ()
 
 
 def _calling_modules() -> Iterator[str]:

@@ -6,10 +6,12 @@ layers cannot be wrapped before it has seen a batch, and an unwrapped one would 
 
 from typing import Any
 
+import torch
 from torch import nn
 
 from .._utils.devices import resolve_device
-from .._utils.modules import has_lazy_layers, trainable_parameters
+from .._utils.modules import has_lazy_layers, parallel_wrapper, trainable_parameters
+from ..training.processes import Processes
 
 
 def wait_for_lazy_layers(net: Any) -> None:
@@ -26,10 +28,13 @@ def spare_criterion(net: Any) -> None:
 
 
 def wrap_for_training(net: Any, had_lazy_layers: bool) -> None:
-    if hasattr(net, "accelerator"):
-        if had_lazy_layers:
-            net._wrapped_with_accelerator = False
-        net._initialize_accelerator()
+    if not hasattr(net, "accelerator"):
+        return
+    if had_lazy_layers:
+        net._wrapped_with_accelerator = False
+    net._initialize_accelerator()
+    if net.seed_ is None:  # all must make the same random split, or one would train on another's validation rows
+        net.seed_ = Processes(parallel_wrapper(net.module_)).agree(int(torch.randint(2**31, ())))
 
 
 def device_of(net: Any) -> Any:

@@ -104,7 +104,8 @@ class FitState:
         is_revision = self.processes.agree(self.prior.does_task)
         if n_steps is not None:
             self.pace = Pace(n_steps, peak_for(self.network.eager, bool(self.drawable_kinds), is_revision))
-        if is_revision and "masks" in self.drawable_kinds and self.sampler.refiller.marks_backgrounds:
+        revises_backgrounds = is_revision and "masks" in self.drawable_kinds and self.sampler.refiller.marks_backgrounds
+        if self.processes.agree(revises_backgrounds):
             self.retreat = Retreat(self.network, self.rows, last_epoch)
 
     def end_first_epoch(self) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._utils.introspection import running_wrapper, wrapper_around
+from .._utils.introspection import WrapperFinder, running_wrapper
 from .._utils.modules import unwrapped
 from ..data.batch import Batch, outside_the_reward
 from ..data.given_batch import GivenBatch, check_targets, read_batch
@@ -110,6 +110,7 @@ class XILLoss(nn.Module):
         self.weights = TermWeights(xil)
         self.n_steps = 0
         self._recent = RecentRows()
+        self._wrapper_finder = WrapperFinder()
         self._traits: Traits | None = None
         self._last_lams: dict[str, Lam] = {}
 
@@ -184,7 +185,7 @@ class XILLoss(nn.Module):
                 self._traits = with_fast_kernels(network, rows, training=True, many_passes=True).traits
         network = Network(self.model, self._traits, given.arguments, read=partial(as_rows, tokenizer=self.tokenizer))
         if is_training and network.parallel is None and running_wrapper() is None:
-            network.parallel = wrapper_around(model)
+            network.parallel = self._wrapper_finder.around(model)
         return network
 
     def _sampler(self, network: Network, rows: RowsAtHand, batch_size: int, processes: Processes) -> FeedbackSampler:

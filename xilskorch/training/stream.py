@@ -52,6 +52,10 @@ class RecentRows:
         self.rows: deque[Batch] = deque()
         self.marked: dict[str, deque[Batch]] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Nor are they part of a pickle."""
+        return RecentRows, ()
+
     def topped_up(self, current: RowsAtHand, padding: Padding | None) -> RowsAtHand:
         """The batch with the earlier rows that it needs. It is remembered in turn."""
         earlier = [*self.rows] if len(current) < _ENOUGH_ROWS else []

@@ -61,10 +61,8 @@ class AnnotationSession:
         self.loop.marking.names = self.train.names
         self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
         warn_of_strays(self.data.feedback, [self.loop.marking, self.test_marking])
-        self.editor, self.suggestions = (
-            MarkEditor(self.train, self.loop.marking),
-            Suggestions(self.loop, self.train.modality),
-        )
+        self.editor = MarkEditor(self.train, self.loop.marking)
+        self.suggestions = Suggestions(self.loop, self.train.modality)
 
     # What the page asks
 

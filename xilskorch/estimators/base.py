@@ -30,6 +30,7 @@ from ..data.with_masks import WithMasks
 from ..models import SelfSizing
 from ..probe import Network, Traits, inspect_module, with_fast_kernels
 from ..training.learning_rate import RATES, safe_rate
+from ..training.losses import check_criterion
 from ..training.prior import PriorTraining
 from ..training.processes import Processes
 from .accelerated import device_of, spare_criterion, wait_for_lazy_layers, wrap_for_training
@@ -70,8 +71,7 @@ class Estimator(OnAnyDevice):
 
     def initialize_criterion(self) -> Self:
         self.criterion_ = self._own_instance("criterion")
-        if isinstance(self.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss):
-            raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")
+        check_criterion(self.criterion_)
         spare_criterion(self)
         return self
 

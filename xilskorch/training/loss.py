@@ -19,7 +19,7 @@ from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.texts import Tokenizer
 from ..probe import Network, Traits, inspect_module, with_fast_kernels
-from .losses import Losses
+from .losses import Losses, check_criterion
 from .prior import PriorTraining
 from .processes import Processes
 from .sampling import FeedbackSampler, check_feedback_batch_size
@@ -102,6 +102,7 @@ class XILLoss(nn.Module):
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be an instance of nn.Module, but got {model!r}.")
         check_feedback_batch_size(feedback_batch_size)
+        check_criterion(criterion)
         self.model = model
         self.criterion = nn.CrossEntropyLoss() if criterion is None else criterion
         self.feedback_batch_size, self.random_state = feedback_batch_size, random_state

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Reading(NamedTuple):
@@ -48,3 +48,8 @@ class Losses:
 def require_finite(name: str, number: float, remedy: str) -> None:
     if not math.isfinite(number):
         raise FloatingPointError(f"Training stopped because {name} became {number}. {remedy}.")
+
+
+def check_criterion(criterion: Any) -> None:
+    if isinstance(criterion, nn.BCELoss | nn.BCEWithLogitsLoss):
+        raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")

@@ -29,7 +29,8 @@ def claims(scores):
     without_ce = {run: terms for run, terms in sets.items() if "ce" not in terms}
     means = wr.mean(axis=1)
     lower = [means[run] < means[terms].min() for run, terms in without_ce.items()]
-    change = pd.DataFrame([wr.loc[run] - wr.loc[terms[0]] for run, terms in sets.items() if "ce" in terms]).to_numpy()
+    change = pd.DataFrame([wr.loc[run] - wr.loc[terms[0]] for run, terms in sets.items() if "ce" in terms], dtype=float)
+    change = change.to_numpy()
     left = wr / wr.loc["vanilla"]
     return {
         "Within two points of the accuracy without a decoy": share(revised >= accuracy["no_decoy"] - 2),

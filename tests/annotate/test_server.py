@@ -41,6 +41,11 @@ def spec(tmp_path):
     return write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 2})
 
 
+def test_an_explainer_of_the_spec_that_does_not_suit_is_refused(spec):
+    with pytest.raises(ValueError, match=r"evaluate\.wr\.0: tmme needs"):
+        AnnotationSession(Spec.read(spec, ["evaluate.wr=tmme"]), spec, spec.parent / "out")
+
+
 def test_requests_need_the_token_a_local_host_and_a_small_size(spec):
     with opened(spec) as (api, _):
         paths = [route.path.replace("{row}", "0") for route in api.app.routes]

@@ -9,7 +9,7 @@ from .._utils.memory import with_latest
 from ..callbacks import EachStep, count_steps
 from ..data.split import Split
 from ..estimators.classifier import XILClassifier
-from ..experiments.data import preprocessing_of
+from ..experiments.data import as_the_spec_has_it
 from .background import Busy
 from .revisions import Revision, Revisions
 
@@ -19,7 +19,7 @@ class SessionModels:
 
     def __init__(self, fresh: XILClassifier, train: Split, revisions: Revisions) -> None:
         self.fresh, self.train, self.revisions = fresh, train, revisions
-        self.untrained = self._with_spec_settings(clone(fresh).fit(train.X, train.y, xil=[], epochs=0))
+        self.untrained = as_the_spec_has_it(clone(fresh).fit(train.X, train.y, xil=[], epochs=0), fresh, train)
         self.in_memory: dict[int, XILClassifier] = {}
 
     def get(self, number: int | None = None) -> XILClassifier:
@@ -38,7 +38,7 @@ class SessionModels:
         return self.in_memory[number]
 
     def add(self, net: XILClassifier, revision: Revision) -> None:
-        self.revisions.add(self._with_spec_settings(net), revision)
+        self.revisions.add(as_the_spec_has_it(net, self.fresh, self.train), revision)
 
     def callbacks(self, epochs: int, advance: Callable[[float], None]) -> list[Any]:
         """The spec's, and one that tells `advance` each step's share of a training."""
@@ -48,8 +48,3 @@ class SessionModels:
     def train_plainly(self, advance: Callable[[float], None]) -> XILClassifier:
         net = clone(self.fresh).set_params(callbacks=self.callbacks(self.fresh.max_epochs, advance))
         return net.fit(self.train.X, self.train.y, xil=[])
-
-    def _with_spec_settings(self, net: XILClassifier) -> XILClassifier:
-        net.callbacks, net.module_options_ = self.fresh.callbacks, dict(self.fresh.module_options_)
-        net.preprocessing_ = preprocessing_of(self.train)
-        return net

@@ -155,11 +155,16 @@ class AnnotationSession:
         return train, test
 
     def _explainers(self) -> dict[str, Any]:
-        with examining(self.models.untrained, self.train.X[:2]) as context, spec_errors_at("evaluate.wr"):
-            first = ["saliency"] if self.train.modality.kind == "text" else []  # a word's signed terms mostly cancel
-            offered = by_name([*dict.fromkeys([*first, *_OFFERED])]) | build_explainers(self.spec)
-            suiting = suited(context, [*offered.values()])
-            return {name: explainer for name, explainer in offered.items() if explainer in suiting}
+        """The usual ones that suit the model, and the spec's, which must."""
+        net, X = self.models.untrained, self.train.X[:2]
+        first = ["saliency"] if self.train.modality.kind == "text" else []  # a word's signed terms mostly cancel
+        with examining(net, X) as context:
+            usual = by_name(suited(context, [*dict.fromkeys([*first, *_OFFERED])]))
+        of_spec = build_explainers(self.spec)
+        for number, explainer in enumerate(of_spec.values()):
+            with spec_errors_at(f"evaluate.wr.{number}"):
+                net.explain(X[:1], explainer)
+        return usual | of_spec
 
     # In the worker
 

@@ -62,7 +62,7 @@ class Split:
     def with_masks(self) -> WithMasks:
         return WithMasks(self.X, self.masks, self.reward_masks)
 
-    @property
+    @cached_property
     def marked(self) -> np.ndarray:
         """The positions of the rows that have a mask, or if there are no masks, a reward mask."""
         masks = self.reward_masks if self.masks is None else self.masks

@@ -16,6 +16,7 @@ from .._utils.names import unknown
 from .._utils.strict import BadKey, describe
 from ..data.split import Split
 from ..datasets import DATASETS
+from ..estimators.classifier import XILClassifier
 from ..files import SOURCES, Collection, ImageSteps, TextSteps
 from ..interaction import Feedback, Marking
 from ..interaction.feedback_file import ALL
@@ -120,11 +121,18 @@ def marked(part: Split, marking: Marking) -> Split:
     return replace(part, masks=masks, reward_masks=reward_masks)
 
 
-def preprocessing_of(train: Split) -> Any:
+def _preprocessing_of(train: Split) -> Any:
     """Bundled data has none of its own, but `predict` can give files its form."""
     if train.preprocessing or train.modality.kind == "text":
         return train.preprocessing or TextSteps()
     return ImageSteps(size=train.X.shape[2:], channels=1, mean=[0], std=[1 / 255])
+
+
+def as_the_spec_has_it(net: XILClassifier, unfitted: XILClassifier, train: Split) -> XILClassifier:
+    """A fitted copy of a spec's estimator, ready to be saved: with its preprocessing, and the spec's own callbacks."""
+    net.callbacks, net.module_options_ = unfitted.callbacks, dict(unfitted.module_options_)
+    net.preprocessing_ = _preprocessing_of(train)
+    return net
 
 
 def warn_of_strays(feedback: Feedback, markings: list[Marking]) -> None:

@@ -1,5 +1,6 @@
 """Training and scoring each run of a spec with each seed."""
 
+import copy
 import platform
 import time
 import traceback
@@ -30,7 +31,7 @@ from ..plot import Page, Panel, show
 from ..storage import dumps
 from ..training.terms import parse_terms
 from .build import build_explainers, build_net, importing_from, parameter, spec_errors_at
-from .data import Data, preprocessing_of
+from .data import Data, as_the_spec_has_it
 from .inputs import library
 from .outcome import Failure, Files, as_files
 from .proving import proof_rows
@@ -151,8 +152,8 @@ class Experiment:
         net, search = self._net(run, seed, train), self.spec.runs[run].search
         n_fits = len(ParameterGrid(search.grid)) * (search.cv - 1) + 1 if search else 1
         steps, searched = n_fits * count_steps(net, len(train)), None
-        callbacks, options = net.callbacks, dict(net.module_options_)
-        net.callbacks = [*(callbacks or []), EachStep(lambda: progress("training", 0.8 / steps))]
+        unfitted = copy.copy(net)
+        net.callbacks = [*(net.callbacks or []), EachStep(lambda: progress("training", 0.8 / steps))]
         if search:
             net.classes = self._set_up(net, run, train).classes_  # a fold may lack a rare class
             searcher = self._searcher(net, run, search, seed, train.groups)
@@ -163,8 +164,7 @@ class Experiment:
             )
         else:
             net.fit(train.with_masks, train.y)
-        net.callbacks, net.module_options_, net.preprocessing_ = callbacks, options, preprocessing_of(train)
-        return net, searched
+        return as_the_spec_has_it(net, unfitted, train), searched
 
     def _scores(self, net: XILClassifier, train: Split, test: Split, evidence: Evidence) -> dict[str, float]:
         measures = measures_of(evidence)

@@ -322,3 +322,10 @@ def test_bad_parameters_are_named(params, message, table):
 def test_ctrl_c_inside_a_callback_is_not_taken_for_early_stopping(table):
     with pytest.raises(KeyboardInterrupt):
         quiet(mlp(), callbacks=[EachStep(lambda: signal.raise_signal(signal.SIGINT))]).fit(*table)
+
+
+def test_an_output_of_nan_is_an_error_and_not_the_first_class(table):
+    net, X = quiet(MLP).fit(*table), table[0][:3].astype(float)
+    X[1] = 1e60
+    with pytest.raises(ValueError, match="NaN in 1 of 3 rows, first in row 1"):
+        net.predict(X)

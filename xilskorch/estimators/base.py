@@ -306,6 +306,17 @@ class Estimator(OnAnyDevice):
         self.check_is_fitted()
         return _softmax if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
 
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each label in `classes_`, as `(N, K)`."""
+        probabilities = super().predict_proba(X)
+        failed = np.flatnonzero(np.isnan(probabilities).reshape(len(probabilities), -1).any(1))
+        if len(failed):
+            raise ValueError(
+                f"The model's output is NaN in {len(failed)} of {len(probabilities)} rows, first in row {failed[0]}. "
+                "Either those rows have values far larger than it was trained on, or its weights are damaged."
+            )
+        return probabilities
+
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
         outputs = self.predict_proba(X).argmax(1)

@@ -85,3 +85,12 @@ def test_expected_gradients_of_a_linear_model_have_a_closed_form(table):
 def test_every_method_without_a_layer_works_on_tokens(name):
     X, y = np.random.default_rng(0).integers(20, size=(8, 6)), np.arange(8) % 2
     assert quiet(Text, xil=[name]).fit(X, y, masks=X < 5).history[-1, name] > 0
+
+
+@pytest.mark.parametrize("parent", ["energy", "cosine"])
+def test_a_subclass_compares_as_its_parent_does(parent, images):
+    class Mine(METHODS[parent]):
+        pass
+
+    module = cnn().double()
+    assert one_step(module, [(Mine(), 1)], *images)[0]["mine"] == one_step(module, [(parent, 1)], *images)[0][parent]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -139,12 +139,13 @@ class Reward(_Comparison):
 @dataclass(frozen=True)
 class _NamedPenalty(Method):
     explainer: Any = "saliency"
+    compare: ClassVar[str]
 
     def __post_init__(self) -> None:
         self.penalty()
 
     def penalty(self) -> Penalty:
-        return Penalty(self.explainer, compare=self.name)
+        return Penalty(self.explainer, compare=self.compare)
 
     @property
     def needs(self) -> Needs:
@@ -172,6 +173,8 @@ class Energy(_NamedPenalty):
     >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
 
+    compare = "energy"
+
 
 class Cosine(_NamedPenalty):
     """The cosine between the size of an explanation and the mask.
@@ -190,6 +193,8 @@ class Cosine(_NamedPenalty):
     >>> net = XILClassifier(models.ConvNet, xil=[Cosine("grad_cam")], max_epochs=1, verbose=0)
     >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
+
+    compare = "cosine"
 
 
 @dataclass(frozen=True)

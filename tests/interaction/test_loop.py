@@ -209,3 +209,10 @@ def test_feedback_of_format_1_still_finds_its_rows(tmp_path):
     train = masks("texts", {"texts": str(STORED / "texts.csv"), "test": str(STORED / "texts.csv")})
     assert (train.masks.entries, train.reward_masks.entries) == ([[(15, 24)], [], [(0, 9)], []], [[], [(2, 5)], [], []])
     assert Feedback(STORED / "arrays-1.feedback.jsonl").on(np.eye(3)).masks[1].tolist() == [0, 1, 1]
+
+
+def test_a_nested_parameter_holds_for_one_revision(table):
+    X, y, masks = table
+    loop = FeedbackLoop(quiet(mlp), X, y, masks)
+    assert loop.revise(optimizer__weight_decay=0.1).net.optimizer_.param_groups[0]["weight_decay"] == 0.1
+    assert loop.revise().net.optimizer_.param_groups[0]["weight_decay"] == 0

@@ -174,6 +174,8 @@ class FeedbackLoop:
             "random_state": child_seed(self.random_state, len(self.earlier), len(self.seen)),
         }
         revised = type(net)(unwrapped(net.module_), **kept).set_params(**params).fit(data, self.y)
+        for key in params.keys() - kept.keys():  # a nested parameter that the model did not have
+            vars(revised).pop(key, None)
         for key in params.keys() & kept.keys():
             setattr(revised, key, kept[key])
         revised.xil, revised.preprocessing_ = net.xil, net.preprocessing_

@@ -6,9 +6,13 @@ from typing import Any
 from skorch.callbacks import Callback
 from torch.optim.lr_scheduler import OneCycleLR
 
+_CYCLED = "lr", "momentum", "betas"
+
 
 class OneCycle(Callback):
     """torch's one-cycle schedule over one fit, peaking at the estimator's `lr`. It counts the steps itself.
+
+    It also cycles the momentum of an optimizer that has one. After the fit, both are as they were.
 
     Parameters
     ----------
@@ -26,12 +30,21 @@ class OneCycle(Callback):
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         self.schedule_: OneCycleLR | None = None
-        self.peaks_ = [group["lr"] for group in net.optimizer_.param_groups]
+        groups = net.optimizer_.param_groups
+        self.settings_ = [{key: group[key] for key in _CYCLED if key in group} for group in groups]
 
     def on_epoch_begin(self, net: Any, dataset_train: Any = None, **kwargs: Any) -> None:
-        if self.schedule_ is None:
-            steps = net.max_epochs * len(net.get_iterator(dataset_train, training=True))
-            self.schedule_ = OneCycleLR(net.optimizer_, self.peaks_, max(steps, 8), pct_start=self.warm_up)
+        if self.schedule_ is not None:
+            return
+        n_epochs = getattr(net, "planned_epochs_", net.max_epochs)
+        steps = n_epochs * len(net.get_iterator(dataset_train, training=True))
+        self.schedule_ = OneCycleLR(
+            net.optimizer_,
+            [settings["lr"] for settings in self.settings_],
+            max(steps, 8),
+            pct_start=self.warm_up,
+            cycle_momentum=all(len(settings) > 1 for settings in self.settings_),
+        )
 
     def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
         if training and self.schedule_ and self.schedule_.last_epoch + 1 < self.schedule_.total_steps:
@@ -39,8 +52,8 @@ class OneCycle(Callback):
 
     def on_train_end(self, net: Any, **kwargs: Any) -> None:
         self.schedule_ = None
-        for group, peak in zip(net.optimizer_.param_groups, self.peaks_, strict=True):
-            group["lr"] = peak
+        for group, settings in zip(net.optimizer_.param_groups, self.settings_, strict=True):
+            group.update(settings)
 
 
 class EachStep(Callback):

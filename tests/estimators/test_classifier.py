@@ -329,3 +329,16 @@ def test_an_output_of_nan_is_an_error_and_not_the_first_class(table):
     X[1] = 1e60
     with pytest.raises(ValueError, match="NaN in 1 of 3 rows, first in row 1"):
         net.predict(X)
+
+
+@pytest.mark.parametrize("optimizer", ["Adam", "SGD", "Adagrad"])
+def test_one_cycle_spans_the_epochs_of_the_call_and_leaves_the_optimizer_as_it_was(optimizer, table):
+    rates, params = [], {"optimizer": getattr(torch.optim, optimizer), "lr": 0.1, "max_epochs": 50, "batch_size": 12}
+    net = quiet(
+        MLP, callbacks=[OneCycle(), EachStep(lambda: rates.append(net.optimizer_.param_groups[0]["lr"]))], **params
+    )
+    net.fit(*table[:2], epochs=2)
+    assert max(rates) == pytest.approx(0.1)
+    assert rates[-1] < 1e-4
+    before, after = (own.optimizer_.param_groups[0] for own in (quiet(MLP, **params).initialize(), net))
+    assert all(after.get(key) == before.get(key) for key in ("lr", "momentum", "betas"))

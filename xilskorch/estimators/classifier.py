@@ -248,7 +248,7 @@ class XILClassifier(Estimator):
 
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
         has_lowered_rate = self.lr == "auto" and getattr(self, "lr_", RATES[0]) < RATES[0]
-        n_epochs = self.max_epochs if epochs is None else epochs
+        self.planned_epochs_ = n_epochs = self.max_epochs if epochs is None else epochs  # callbacks are not told
         if self.fit_state_ and has_lowered_rate and n_epochs:
             batches = self.get_iterator(self.fit_state_.rows, training=True)
             has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)

@@ -335,10 +335,27 @@ def test_an_output_of_nan_is_an_error_and_not_the_first_class(table):
 def test_one_cycle_spans_the_epochs_of_the_call_and_leaves_the_optimizer_as_it_was(optimizer, table):
     rates, params = [], {"optimizer": getattr(torch.optim, optimizer), "lr": 0.1, "max_epochs": 50, "batch_size": 12}
     net = quiet(
-        MLP, callbacks=[OneCycle(), EachStep(lambda: rates.append(net.optimizer_.param_groups[0]["lr"]))], **params
+        mlp, callbacks=[OneCycle(), EachStep(lambda: rates.append(net.optimizer_.param_groups[0]["lr"]))], **params
     )
     net.fit(*table[:2], epochs=2)
     assert max(rates) == pytest.approx(0.1)
     assert rates[-1] < 1e-4
-    before, after = (own.optimizer_.param_groups[0] for own in (quiet(MLP, **params).initialize(), net))
+    before, after = (own.optimizer_.param_groups[0] for own in (quiet(mlp, **params).initialize(), net))
     assert all(after.get(key) == before.get(key) for key in ("lr", "momentum", "betas"))
+
+
+@pytest.mark.parametrize(
+    "change", [{"compile": False}, {"optimizer": torch.optim.SGD}, {"criterion__label_smoothing": 0.1}]
+)
+def test_a_fitted_model_keeps_its_weights_when_its_training_is_changed(change, table):
+    net = quiet(MLP).fit(*table)
+    before = net.predict_proba(table[0])
+    assert np.array_equal(net.set_params(**change).predict_proba(table[0]), before)
+    assert isinstance(net.partial_fit(*table[:2]).optimizer_, net.optimizer)
+
+
+def test_another_module_does_not_pass_for_fitted(table):
+    net = quiet(MLP).fit(*table).set_params(module__dropout=0.1)
+    with pytest.raises(NotFittedError):
+        net.predict(table[0])
+    assert net.partial_fit(*table[:2]).predict_proba(table[0]).shape == (120, 2)

@@ -31,7 +31,7 @@ def test_auto_device_survives_cloning_pickling_and_loading(table, tmp_path):
         assert other.device == "auto"
         assert torch.equal(weights(other), weights(net))
     assert net.set_params(module__n_out=3).device == "auto"
-    assert next(net.module_.parameters()).is_cpu != torch.accelerator.is_available()
+    assert next(net.initialize().module_.parameters()).is_cpu != torch.accelerator.is_available()
 
 
 @pytest.mark.parametrize("method", ["rrr", "rrr_g", "rbr", "cdep", "hint", "consistency", "masked_adversary"])

@@ -38,7 +38,7 @@ from .class_weights import weigh_classes
 from .devices import OnAnyDevice
 from .fit_params import forward_arguments
 from .interrupts import noting_ctrl_c
-from .rollback import all_or_nothing
+from .rollback import all_or_nothing, forget
 from .skorch_rows import SkorchRows, TrainValid
 
 
@@ -99,6 +99,12 @@ class Estimator(OnAnyDevice):
         return {key: value for key, value in params.items() if key != "_params_to_validate"}
 
     def set_params(self, **params: Any) -> Self:
+        """A fitted model keeps its weights, unless `module` or `module__*` is set. That leaves it unfitted."""
+        is_fitted = self.initialized_ and hasattr(self, "classes_inferred_")
+        if is_fitted and any(key.partition("__")[0] == "module" for key in params):
+            forget(self)
+        elif is_fitted:
+            self._set_in_place({key: params.pop(key) for key in [*params] if _would_reset_module(key)})
         if self.initialized_:  # skorch would refuse these, or forget them at the next fit
             for key in [key for key in params if key.startswith(("iterator_", "dataset"))]:
                 setattr(self, key, params.pop(key))
@@ -110,6 +116,14 @@ class Estimator(OnAnyDevice):
             for group in self.optimizer_.param_groups:
                 group["lr"] = getattr(self, "lr_", RATES[0])
         return self
+
+    def _set_in_place(self, params: dict[str, Any]) -> None:
+        for key, value in params.items():
+            setattr(self, key, value)
+        if any(key.startswith("compile") for key in params):
+            self.module_ = self.torch_compile(unwrapped(self.module_), name="module")
+        if "optimizer" in params:
+            self._initialize_optimizer()
 
     # Data
 
@@ -331,6 +345,11 @@ class Estimator(OnAnyDevice):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
         return tags
+
+
+def _would_reset_module(key: str) -> bool:
+    """For these, skorch would make a new module with random weights."""
+    return key == "optimizer" or key.partition("__")[0] == "compile"
 
 
 def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:

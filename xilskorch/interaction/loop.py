@@ -175,7 +175,7 @@ class FeedbackLoop:
         }
         revised = type(net)(unwrapped(net.module_), **kept).set_params(**params).fit(data, self.y)
         for key in params.keys() - kept.keys():  # a nested parameter that the model did not have
-            vars(revised).pop(key, None)
+            revised.__dict__.pop(key, None)
         for key in params.keys() & kept.keys():
             setattr(revised, key, kept[key])
         revised.xil, revised.preprocessing_ = net.xil, net.preprocessing_

@@ -173,8 +173,9 @@ class XILLoss(nn.Module):
                 self.weights.calibrate(step, losses, processes)
             losses.weigh({name: self.weights.lam(name, step.sampler) for name in losses.terms})
         if step.is_training:
-            calibrated = {name: self.weights.lam(name, step.sampler) for name in self.weights.calibrations}
-            self._last_lams |= losses.lams | calibrated
+            # Another process may have calibrated a term that had no feedback here.
+            absent = [name for name in self.weights.calibrations if name not in losses.lams]
+            self._last_lams |= losses.lams | {name: self.weights.lam(name, step.sampler) for name in absent}
         return losses
 
     def _network(self, given: GivenBatch, is_training: bool) -> Network:

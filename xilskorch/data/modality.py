@@ -52,7 +52,7 @@ class StatedModality:
 
     @classmethod
     def by(cls, owner: object) -> "StatedModality":
-        """What the parameters of an estimator or a loss say. Any other object states nothing."""
+        """What the parameters of an estimator say. Any other object states nothing."""
         return cls(getattr(owner, "modality", "auto"), getattr(owner, "channel_axis", "auto"))
 
     def decide(self, row: tuple[int, ...], holds_tokens: bool = False, seen_axis: int | None = None) -> Modality:

@@ -10,8 +10,13 @@ from torch import Tensor, nn
 from .masks import KINDS, to_array
 
 _LABEL_KEYS = "labels", "label", "y", "target"
-_TOKENIZER_KEYS = "input_ids", "attention_mask", "token_type_ids"
+TOKENIZER_KEYS = "input_ids", "attention_mask", "token_type_ids"
 _TEXT_KEYS = "text", "sentence"
+
+
+def configured_pad_token(module: object) -> int | None:
+    """The id that pads, if the module has a Hugging Face config that names one."""
+    return getattr(getattr(module, "config", None), "pad_token_id", None)
 
 
 class RecordReader:
@@ -24,7 +29,7 @@ class RecordReader:
         # A Hugging Face model swallows any keyword, and its data sets have columns that are not meant for it.
         is_hugging_face = hasattr(module, "main_input_name")
         self.takes_any = module is None or (len(self.named) < len(kinds) and not is_hugging_face)
-        self.pad_token = getattr(getattr(module, "config", None), "pad_token_id", None) or 0
+        self.pad_token = configured_pad_token(module) or 0
 
     def label_key(self, record: Mapping[str, Any]) -> str | None:
         """A Hugging Face model names `labels` too, but only to compute a loss of its own."""
@@ -65,7 +70,7 @@ class RecordReader:
         return {key: stacked_masks(values) if key in KINDS else _stacked(values) for key, values in columns.items()}
 
     def _inputs(self, numbers: dict[str, Any], all_keys: list[str]) -> Any:
-        wanted = {key: value for key, value in numbers.items() if key in self.named or key in _TOKENIZER_KEYS}
+        wanted = {key: value for key, value in numbers.items() if key in self.named or key in TOKENIZER_KEYS}
         if not wanted and len(numbers) == 1 and self.named:
             return next(iter(numbers.values()))
         inputs = numbers if self.takes_any else wanted

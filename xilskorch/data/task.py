@@ -10,6 +10,11 @@ from torch import Tensor
 from .labels import encode
 
 
+def at_class(values: Tensor, target: Tensor) -> Tensor:
+    """From values `(N, K)`, each row's for its class."""
+    return values.gather(1, target[:, None])[:, 0]
+
+
 @dataclass(frozen=True, eq=False)
 class Classification:
     """Each row has one class. A *target* is the number of its output, and `classes` has each output's label."""
@@ -40,7 +45,7 @@ class Classification:
 
     def score(self, logits: Tensor, target: Tensor) -> Tensor:
         """What an explanation of each row's target explains: its logit."""
-        return logits.gather(1, target[:, None])[:, 0]
+        return at_class(logits, target)
 
     def squared_distance(self, first: Tensor, second: Tensor) -> Tensor:
         """For each row, how far apart two outputs are. A shift of all logits changes no answer, and does not count."""

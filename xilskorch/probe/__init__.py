@@ -1,5 +1,6 @@
 """The forward pass that explanations share."""
 
+from ..data.task import at_class
 from .arithmetic import divide, normalise, row_axes, row_mean
 from .features import Features
 from .inspection import inspect_module
@@ -7,7 +8,6 @@ from .kernel_trial import with_fast_kernels
 from .layout import Layout
 from .needs import Needs
 from .network import Network
-from .outputs import at_class
 from .probe import Probe
 from .replay import Conditions
 from .sweeping import gradients_over, in_passes, logits_over, sweep

@@ -14,6 +14,7 @@ from .._utils.modules import evaluating, unwrapped
 from ..data.batch import Batch
 from ..data.modality import StatedModality
 from ..data.padding import Padding
+from ..data.records import TOKENIZER_KEYS, configured_pad_token
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
 from .network import Network
@@ -121,9 +122,8 @@ def _unnamed(module: nn.Module, batch: Batch) -> tuple[str, ...]:
     parameters = inspect.signature(module.forward).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return ()
-    return tuple(key for key in ("input_ids", "attention_mask", "token_type_ids") if key not in parameters)
+    return tuple(key for key in TOKENIZER_KEYS if key not in parameters)
 
 
 def _pad_token(module: nn.Module, table: Any) -> int | None:
-    padding_idx = table.padding_idx
-    return getattr(getattr(module, "config", None), "pad_token_id", None) if padding_idx is None else padding_idx
+    return configured_pad_token(module) if table.padding_idx is None else table.padding_idx

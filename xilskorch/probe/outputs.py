@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..data.task import at_class
 from .interceptor import Interceptor
 
 # The floor for probabilities whose logits are out of reach. Its inverse cubed, in rbr, fits a float32.
@@ -70,8 +71,3 @@ def log_probability(logits: Tensor, target: Tensor) -> Tensor:
     """log p of each row's class, which stays exact where p rounds to 1."""
     others = logits.scatter(1, target[:, None], -torch.inf).logsumexp(1)
     return F.logsigmoid(at_class(logits, target) - others)
-
-
-def at_class(values: Tensor, target: Tensor) -> Tensor:
-    """From values `(N, K)`, each row's for its class."""
-    return values.gather(1, target[:, None])[:, 0]

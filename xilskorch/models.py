@@ -154,6 +154,8 @@ def _waves(width: int, rows: int, columns: int) -> Tensor:
 def pretrained(name: str, n_classes: int) -> nn.Module:
     """A Hugging Face text or image classifier from the hub or a folder. A head of another size is made anew.
 
+    Its weights are in float32, however they were stored.
+
     Parameters
     ----------
     name : str
@@ -173,7 +175,7 @@ def pretrained(name: str, n_classes: int) -> nn.Module:
         type(transformers.AutoConfig.from_pretrained(name)) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
     )
     kind = transformers.AutoModelForSequenceClassification if for_text else transformers.AutoModelForImageClassification
-    return kind.from_pretrained(name, num_labels=n_classes, ignore_mismatched_sizes=True)
+    return kind.from_pretrained(name, num_labels=n_classes, ignore_mismatched_sizes=True, dtype=torch.float32)
 
 
 MODELS: dict[str, type[SelfSizing]] = {"conv_net": ConvNet, "mlp": MLP, "vit": ViT}

@@ -156,8 +156,10 @@ def test_classes_and_a_label_map_give_the_output_order(table):
     configured.config = SimpleNamespace(id2label=dict(enumerate(order)))
     for net in (quiet(MLP, classes=order), quiet(configured)):
         net.set_params(lr=0.05, max_epochs=10).fit(X, labels)
-        assert net.classes_.tolist() == order
-        assert np.array_equal(net.predict_proba(X).argmax(1), 1 + y)
+        assert net.output_classes_.tolist() == order
+        assert np.array_equal(net.forward(X).argmax(1), 1 + y)
+        assert net.classes_.tolist() == ["a", "b", "c"]
+        assert np.array_equal(net.predict_proba(X).argmax(1), 1 - y)
 
 
 def test_partial_fit_keeps_its_classes(table):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
@@ -29,6 +30,15 @@ def has_lazy_layers(module: nn.Module) -> bool:
 
 def trainable_parameters(module: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def to_full_precision(module: nn.Module) -> None:
+    """An optimizer's steps are lost to rounding in 16 bits, or blow up. So weights that train there get 32."""
+    halves = torch.float16, torch.bfloat16
+    if any(parameter.dtype in halves for parameter in trainable_parameters(module)):
+        for tensor in (*module.parameters(), *module.buffers()):
+            if tensor.dtype in halves:
+                tensor.data = tensor.data.float()
 
 
 @contextmanager

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from .._utils.devices import to_device
 from .._utils.memory import reusing_memory
-from .._utils.modules import has_batch_norm, has_lazy_layers, unwrapped
+from .._utils.modules import has_batch_norm, has_lazy_layers, to_full_precision, unwrapped
 from .._utils.randomness import child_seed, seeded
 from ..data.batch import Batch
-from ..data.labels import encode, resolve_classes
+from ..data.labels import name_outputs, resolve_classes
 from ..data.loaders import as_dataset
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
@@ -55,6 +55,20 @@ class Estimator(OnAnyDevice):
         *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
         *("n_features_in_", "feature_names_in_", "input_key_", "passed_kernel_trial_"),
     )
+
+    @property
+    def output_classes_(self) -> np.ndarray:
+        """The label of each of the module's outputs."""
+        return super().classes_
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels in sorted order, which scikit-learn takes the columns of `predict_proba` to be in."""
+        return np.sort(self.output_classes_)
+
+    @property
+    def _task(self) -> Classification:
+        return Classification(getattr(self, "output_classes_", None))
 
     # Initialising
 
@@ -164,7 +178,7 @@ class Estimator(OnAnyDevice):
         return TrainValid(self._with_targets(train), None if valid is None else self._with_targets(valid))
 
     def _with_targets(self, dataset: Any) -> Rows:
-        return SkorchRows.of(self.get_rows(dataset).with_targets(self.classes_))
+        return SkorchRows.of(self.get_rows(dataset).with_targets(self.output_classes_))
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         name = "iterator_train" if training else "iterator_valid"
@@ -208,6 +222,7 @@ class Estimator(OnAnyDevice):
                 groups = {"groups": fit_params.pop("groups")} if "groups" in fit_params else {}
                 arguments = forward_arguments(self, fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
+                to_full_precision(self.module_)
                 had_lazy_layers = has_lazy_layers(self.module_)
                 self._learn_shapes(X, rows, classes, arguments)
                 wrap_for_training(self, had_lazy_layers)
@@ -219,6 +234,8 @@ class Estimator(OnAnyDevice):
         """Size the module's lazy layers, and find the label of each output."""
         labels, module = labelled(rows), unwrapped(self.module_)
         fitted = getattr(self, "classes_inferred_", None)
+        if fitted is not None and np.array_equal(classes, self.classes_):
+            classes = fitted  # scikit-learn's callers know the sorted labels only
         known: Any = next((given for given in (classes, self.classes, fitted) if given is not None), None)
         for other in (self.classes, fitted):
             if other is not None and not np.array_equal(known, other):
@@ -229,6 +246,7 @@ class Estimator(OnAnyDevice):
             inspect_module(module, rows.head(), arguments, StatedModality.by(self)), rows, training=True
         ).traits
         self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
+        name_outputs(module, self.classes_inferred_)
         self.input_key_ = rows.key
         if rows.key is None and not hasattr(self, "n_features_in_"):
             table = X.X if isinstance(X, WithMasks) else X
@@ -251,7 +269,7 @@ class Estimator(OnAnyDevice):
         is_set = getattr(self.criterion, "weight", None) is not None or "weight" in self.get_params_for("criterion")
         if is_set or not hasattr(criterion, "weight"):
             raise ValueError("class_weight needs a criterion with a `weight` that is not already set.")
-        weights, network = weigh_classes(self.class_weight, labelled(train), self.classes_), self._network()
+        weights, network = weigh_classes(self.class_weight, labelled(train), self.output_classes_), self._network()
         criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
         return criterion.weight.cpu()
 
@@ -296,7 +314,7 @@ class Estimator(OnAnyDevice):
             arguments or {},
             autocast=torch.bfloat16 if self.mixed_precision and self.module_.training else None,
             read=self.get_rows,
-            task=Classification(getattr(self, "classes_inferred_", None)),
+            task=self._task,
         )
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
@@ -310,7 +328,7 @@ class Estimator(OnAnyDevice):
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
         known = X.target if isinstance(X, Batch) and X.y is y_true else None
-        target = to_device(torch.from_numpy(encode(y_true, self.classes_)) if known is None else known, y_pred.device)
+        target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, y_pred.device)
         wants_log_probabilities = isinstance(unwrapped(self.criterion_), nn.NLLLoss)
         return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
 
@@ -329,6 +347,8 @@ class Estimator(OnAnyDevice):
                 f"The model's output is NaN in {len(failed)} of {len(probabilities)} rows, first in row {failed[0]}. "
                 "Either those rows have values far larger than it was trained on, or its weights are damaged."
             )
+        if hasattr(self, "classes_") and probabilities.shape[1:] == self.classes_.shape:
+            return probabilities[:, np.argsort(self.output_classes_)]
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:

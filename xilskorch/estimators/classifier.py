@@ -75,6 +75,10 @@ class XILClassifier(Estimator):
     ----------
     module_ : nn.Module
         The trained module, in evaluation mode and free of hooks.
+    classes_ : ndarray of shape (K,)
+        The labels in sorted order, which is that of the columns of `predict_proba`.
+    output_classes_ : ndarray of shape (K,)
+        The label of each of the module's outputs.
     xil_ : list of (method, λ)
         The terms in effect. `history` has a column with each one's value before λ.
     spread_ : dict

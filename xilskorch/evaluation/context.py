@@ -22,7 +22,7 @@ from .._utils.pausing import pause
 from .._utils.randomness import seeded
 from ..data.batch import Batch
 from ..data.fingerprints import fingerprints
-from ..data.labels import encode, resolve_classes
+from ..data.labels import resolve_classes
 from ..data.masks import to_array
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
@@ -92,11 +92,11 @@ class EvaluationContext:
     def rows_per_pass(self) -> int:
         return Layout(self.rows.shape[1:], self.network.traits).rows_per_pass
 
-    def classes(self, y: np.ndarray) -> np.ndarray:
-        """The label of each output. For a bare module they follow from y, as they would in a fit."""
+    def task_for(self, y: np.ndarray) -> Classification:
+        """The task with the label of each output. For a bare module they follow from y, as they would in a fit."""
         n_outputs, known = self.network.traits.n_classes, self.network.task.classes
         fits = known is not None and len(known) == n_outputs
-        return resolve_classes(y, n_outputs, self.network.eager, known if fits else None)
+        return Classification(resolve_classes(y, n_outputs, self.network.eager, known if fits else None))
 
     def targets(self, target: Any) -> np.ndarray | None:
         """The output to explain in each row, for one label or one per row."""
@@ -105,7 +105,7 @@ class EvaluationContext:
         labels, size = np.atleast_1d(to_array(target)), len(self.rows)
         if labels.shape not in ((1,), (size,)):
             raise ValueError(f"target must be one label or {size} of them, but has shape {labels.shape}.")
-        return np.broadcast_to(encode(labels, self.classes(labels), "target"), size)
+        return np.broadcast_to(self.task_for(labels).encode(labels, "target"), size)
 
     def batches(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
         """The rows at `positions`, a chunk at a time. Long work gets a progress bar, if someone is watching."""
@@ -174,10 +174,8 @@ def examining(
     module = net if isinstance(net, nn.Module) else net.module_
     device = next(module.parameters(), torch.empty(0)).device
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
-        read, classes = (
-            getattr(net, "get_rows", partial(as_rows, module=unwrapped(module))),
-            getattr(net, "classes_", None),
-        )
+        read = getattr(net, "get_rows", partial(as_rows, module=unwrapped(module)))
+        classes = getattr(net, "output_classes_", getattr(net, "classes_", None))
         rows = read(X, y, masks, reward_masks).with_outside_masked()
         network = inspect_module(module, rows.head(), stated=StatedModality.by(net))
         network = replace(network, read=read, task=Classification(classes))

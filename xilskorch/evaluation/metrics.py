@@ -14,7 +14,6 @@ from skorch.callbacks.scoring import convert_sklearn_metric_function
 from torch import Tensor
 
 from .._utils.names import look_up
-from ..data.labels import encode
 from ..data.masks import align, as_weights, check_masks, to_array
 from ..data.sources import to_tensor
 from ..explainers import Explainer, with_map
@@ -177,7 +176,7 @@ def reliance_score(
     """
     change = look_up("kind of reliance", kind, _CHANGES)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
-        targets = None if context.rows.y is None else encode(context.labels, context.classes(context.labels))
+        targets = None if context.rows.y is None else context.task_for(context.labels).encode(context.labels)
         trials = run_trials(context, targets, refill, n_refills, random_state)
     return Measure(change(trials), trials.classes).value
 
@@ -226,8 +225,9 @@ def counterfactual_score(
     """
     scorer = as_scorer(scoring)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
-        classes = context.classes(context.labels)
-        trials = run_trials(context, encode(context.labels, classes), refill, n_refills, random_state)
+        task = context.task_for(context.labels)
+        classes = task.label_of(np.arange(context.network.traits.n_classes))
+        trials = run_trials(context, task.encode(context.labels), refill, n_refills, random_state)
         labels = np.tile(context.labels[trials.rows], n_refills)
     # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
     order = np.argsort(classes)

@@ -123,7 +123,7 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         if instance is not None and not is_saved_model(Path(weights)):
             return with_weights(instance, Path(weights)), params | {"module_options_": options}
         saved = XILClassifier.load(weights, instance)
-    saved_params = {"classes": saved.classes_, "tokenizer": saved.tokenizer, "module_options_": options}
+    saved_params = {"classes": saved.output_classes_, "tokenizer": saved.tokenizer, "module_options_": options}
     return saved.module_, params | saved_params
 
 

@@ -155,7 +155,7 @@ class Experiment:
         unfitted = copy.copy(net)
         net.callbacks = [*(net.callbacks or []), EachStep(lambda: progress("training", 0.8 / steps))]
         if search:
-            net.classes = self._set_up(net, run, train).classes_  # a fold may lack a rare class
+            net.classes = self._set_up(net, run, train).output_classes_  # a fold may lack a rare class
             searcher = self._searcher(net, run, search, seed, train.groups)
             net = searcher.fit(train.with_masks, train.y, groups=train.groups).best_estimator_
             grid, means = [*ParameterGrid(search.grid)], searcher.cv_results_["mean_test_score"]

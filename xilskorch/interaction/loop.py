@@ -170,7 +170,7 @@ class FeedbackLoop:
         kept = {key: value for key, value in clone(net).get_params(deep=False).items() if not key.startswith("module")}
         kept |= {
             "xil": terms_for(net.xil if parse_terms(net.xil) else "auto", self.feedback, data),
-            "classes": net.classes_,
+            "classes": net.output_classes_,
             "random_state": child_seed(self.random_state, len(self.earlier), len(self.seen)),
         }
         revised = type(net)(unwrapped(net.module_), **kept).set_params(**params).fit(data, self.y)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.labels import encode
 from ...refills.refiller import Refill
 from ..context import EvaluationContext
 from .trials import run_trials
@@ -42,8 +41,9 @@ def gather(
 ) -> Evidence:
     """If no row has a mark, it holds the answers alone. The other arguments are those of `run_trials`."""
     labels = context.labels
-    classes = context.classes(labels)
-    targets, per_row = encode(labels, classes), np.full((3, len(labels)), np.nan)
+    task = context.task_for(labels)
+    classes = task.label_of(np.arange(context.network.traits.n_classes))
+    targets, per_row = task.encode(labels), np.full((3, len(labels)), np.nan)
     if len(context.with_feedback.get("masks", ())):
         trials = run_trials(context, targets, refill, n_refills, random_state, most_rows)
         per_row[:, trials.rows] = (trials.after.argmax(2) == trials.classes).mean(0), trials.changed, trials.directed

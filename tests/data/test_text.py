@@ -28,9 +28,8 @@ from xilskorch import (
     wr_scorer,
 )
 from xilskorch.data.reading import as_rows
-from xilskorch.data.texts import Tokenizer
 from xilskorch.datasets import load_decoy_sst2
-from xilskorch.probe import inspect_module
+from xilskorch.probe import inspect_module, tokenizer_for
 
 TOKENIZER = zoo.tokenizer()
 TEXTS = ["A good film by Spielberg.", "Bad", "a spielbergian film, SPIELBERG", "New  York film"]
@@ -42,7 +41,7 @@ def net_for_text(**params):
 
 
 def marked(rule, texts, X=None):
-    rows = as_rows(texts if X is None else X, masks=rule, tokenizer=Tokenizer(TOKENIZER, zoo.bert()))
+    rows = as_rows(texts if X is None else X, masks=rule, tokenizer=tokenizer_for(zoo.bert(), TOKENIZER))
     ids, masks = rows.source.arrays["input_ids"], rows.feedback["masks"]
     return [" ".join(TOKENIZER.convert_ids_to_tokens(row[mask])) for row, mask in zip(ids, masks, strict=True)]
 

@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from ..data.split import Split
-from ..data.text_masks import pieces_of
+from ..data.words import pieces_of
 from ..files import ImageFiles
 from ..files.image_files import frames_of, opened, pixels
 from ..interaction.feedback_file import Marks

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from .masks import KINDS, has_marks
 
+TRIAL_ROWS = 8
+
 
 @dataclass
 class Batch:
@@ -24,6 +26,7 @@ class Batch:
     target: Tensor | None = None  # the output that belongs to each row's label
     weights: Tensor | None = None  # how much each row's label counts in a term
     present: Tensor | None = None  # False on padding; it broadcasts against x
+    pads_left: bool = False  # True if that is known, also where these rows happen to have no padding
 
     def __len__(self) -> int:
         return len(self.x)
@@ -41,7 +44,7 @@ class Batch:
 
     def head(self) -> Self:
         """A few rows for a trial pass."""
-        return self.take(torch.arange(min(len(self), 8)))
+        return self.take(torch.arange(min(len(self), TRIAL_ROWS)))
 
     def take(self, index: Tensor) -> Self:
         per_row = {name: getattr(self, name) for name in ("x", "target", "weights", "present", *KINDS)}

@@ -12,7 +12,7 @@ def fingerprints(batch: Batch) -> np.ndarray:
     x = batch.x.detach().float()
     present = batch.others.get("attention_mask")
     if present is not None and present.shape == x.shape:
-        x = x * present
+        x = (x * present).gather(1, (present == 0).argsort(dim=1, stable=True))
     bits = x.cpu().flatten(1).contiguous().numpy().view(np.uint32)
     return np.einsum("ij,j->i", bits, _multipliers(bits.shape[1]))
 

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .batch import Batch, MarkedWords
-from .masks import KINDS, Rule, align, check_masks, is_dict, is_text
-from .reading import marked_words_of
+from .masks import KINDS, Rule, align, check_masks, is_dict, is_text, refuse_several_texts
+from .reading import as_rows, marked_words_of
 from .records import RecordReader
 from .rows import main_key
 from .sources import Arrays, to_tensor
-from .texts import Texts, Tokenizer
+from .tokenizer import Tokenizer
 
 
 class GivenBatch(NamedTuple):
@@ -23,37 +23,46 @@ class GivenBatch(NamedTuple):
 
 
 def read_batch(
-    x: Any, y: Any, masks: Any, reward_masks: Any, *, module: nn.Module, tokenizer: Tokenizer | None
+    x: Any, y: Any, masks: Any, reward_masks: Any, *, records: RecordReader, tokenizer: Tokenizer | None
 ) -> GivenBatch:
     """The arguments are those of `XILLoss.forward`."""
     given = {kind: value for kind, value in zip(KINDS, (masks, reward_masks), strict=True) if value is not None}
     arguments: dict[str, Any] = {}
     if is_dict(x):
-        x, own_labels, own_feedback, arguments = _split(x, RecordReader(module))
+        x, own_labels, own_feedback, arguments = _split(x, records)
         y, given = own_labels if y is None else y, own_feedback | given
 
-    source = None
-    if not (isinstance(x, Tensor) or (is_dict(x) and all(isinstance(values, Tensor) for values in x.values()))):
-        source = Texts(x, tokenizer) if is_text(x) else Arrays(x)
-        inputs = source.read(np.arange(len(source))).inputs
+    if is_text(x):
+        rows = as_rows(x, None, **given, tokenizer=tokenizer, must_match=False)
+        batch = rows.batch(np.arange(len(rows)))
     else:
-        entries = x if is_dict(x) else {None: x}
+        batch, unrelated = _of_numbers(x, given, tokenizer)
+        arguments |= unrelated
+    batch.target = _targets(y, len(batch))
+    return GivenBatch(batch, arguments, marked_words_of(given, tokenizer))
+
+
+def _of_numbers(x: Any, given: dict[str, Any], tokenizer: Tokenizer | None) -> tuple[Batch, dict[str, Any]]:
+    """The batch, and those entries of x that are not one for each row."""
+    refuse_several_texts(x)
+    source, entries = None, x if is_dict(x) else {None: x}
+    if all(isinstance(values, Tensor) for values in entries.values()):
         inputs = {key: _with_gradients_allowed(values) for key, values in entries.items()}
-    if isinstance(source, Texts):
-        inputs = {key: values.long() for key, values in inputs.items()}
+    else:
+        source = Arrays(x)
+        inputs = source.read(np.arange(len(source))).inputs
 
     feedback = {kind: check_masks(value, kind, x) for kind, value in given.items() if not isinstance(value, Rule)}
     key = main_key(inputs, {name: tuple(values.shape) for name, values in inputs.items()}, feedback)
     main = inputs.pop(key)
-    arguments |= {name: values for name, values in inputs.items() if len(values) != len(main)}
-    batch = Batch(main, key, {name: values for name, values in inputs.items() if name not in arguments})
+    unrelated: dict[Any, Tensor] = {name: values for name, values in inputs.items() if len(values) != len(main)}
+    batch = Batch(main, key, {name: values for name, values in inputs.items() if name not in unrelated})
     for kind, value in given.items():
         if isinstance(value, Rule):
             feedback[kind] = value.resolve(source or Arrays({key: batch.x}), tokenizer, must_match=False)
         aligned = to_tensor(align(feedback[kind], tuple(batch.x.shape), kind))
         setattr(batch, kind, aligned.expand(len(batch), *aligned.shape[1:]))
-    batch.target = _targets(y, len(batch))
-    return GivenBatch(batch, arguments, marked_words_of(given, tokenizer))
+    return batch, unrelated
 
 
 def check_targets(targets: Tensor, n_classes: int) -> None:

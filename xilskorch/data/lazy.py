@@ -47,7 +47,7 @@ class SparseMasks(LazyArray):
     def __init__(
         self, masks: Iterable[tuple[Any, np.ndarray]], shape: tuple[int, ...], shared: np.ndarray | None = None
     ) -> None:
-        """`masks` pairs a row with its mask."""
+        """`masks` pairs a row with its mask. One of booleans may end early, as that of a short text does."""
         super().__init__(np.full(shape[0], -1), shape[1:])
         self.stored: list[np.ndarray] = []
         for row, mask in masks:

@@ -1,5 +1,6 @@
 """Feedback masks: what is accepted, and how it lines up with X."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -34,11 +35,24 @@ def is_text(X: Any) -> bool:
     return isinstance(X, Sequence) and any(isinstance(x, str) for x in X[:20])
 
 
+def refuse_several_texts(X: Any) -> None:
+    """Rows with two strings each would be read as twice as many texts, or fail as numbers."""
+    if not isinstance(X, Sequence | np.ndarray | pd.Series) or isinstance(X, str) or not getattr(X, "ndim", 1):
+        return
+    first: Any = next(iter(X), None)
+    is_row = isinstance(first, tuple | list | np.ndarray) and len(first) > 1
+    if is_row and all(isinstance(cell, str) and re.search(r"[^\d\s.,eE+-]", cell) for cell in first):
+        raise ValueError(
+            f"Each row of X holds {len(first)} strings. For pairs of texts, pass the tokenizer's output: "
+            "tokenizer(firsts, seconds, padding=True, truncation=True). Encode a table's categories as numbers."
+        )
+
+
 class Rule(ABC):
     """Masks that are worked out from the X that reaches the estimator. One with a length has an entry per row."""
 
     @abstractmethod
-    def resolve(self, source: Any, tokenizer: Any, must_match: bool = True) -> np.ndarray:
+    def resolve(self, source: Any, tokenizer: Any, must_match: bool = True) -> np.ndarray | SparseMasks:
         """The masks of a source's rows. For one batch among many, to match nothing is no error."""
 
 

@@ -12,12 +12,13 @@ from torch.utils.data import Dataset, Subset
 from .batch import Batch, MarkedWords
 from .labels import check_labels
 from .loaders import as_dataset, collate_of
-from .masks import KINDS, Rule, check_masks, has_marks, is_dict, is_text
+from .masks import KINDS, Rule, check_masks, has_marks, is_dict, is_text, refuse_several_texts
 from .records import RecordReader
-from .rows import Rows, chunks
+from .rows import Rows, chunks, given_twice
 from .sources import Arrays, Collate, DatasetItems, to_tensor
 from .text_masks import Spans, Words
-from .texts import Texts, Tokenizer
+from .texts import Texts
+from .tokenizer import Tokenizer
 from .with_masks import WithMasks, from_rows, refuse_rows_of_a_split
 
 
@@ -31,10 +32,12 @@ def as_rows(
     collate: Collate | None = None,
     tokenizer: Tokenizer | None = None,
     module: nn.Module | None = None,
+    must_match: bool = True,
 ) -> Rows:
     """Check the data and put it under one index.
 
     `key` names the explained entry of a dict, and `module` shows which entries of a Dataset's dicts are inputs.
+    `must_match` is as in `Rule.resolve`.
     """
     if isinstance(X, Subset) and isinstance(X.dataset, Rows):
         X = X.dataset.subset(X.indices)
@@ -45,10 +48,11 @@ def as_rows(
     if isinstance(X, Batch):
         X, key = WithMasks(X.inputs, X.masks, X.reward_masks), X.key
     X, given = _with_carried_masks(X, {"masks": masks, "reward_masks": reward_masks})
+    refuse_several_texts(X)
 
-    source: Arrays | DatasetItems
+    source: Arrays | DatasetItems | Texts
     if isinstance(X, Dataset):
-        source = DatasetItems(X, collate or collate_of(X), RecordReader(module))
+        source = DatasetItems(X, collate or collate_of(X), RecordReader(module, tokenizer))
         texts = None if tokenizer is None else _untokenized_texts(source)
         if texts is not None:
             carrier, own_labels = texts
@@ -58,12 +62,14 @@ def as_rows(
 
     rules = {kind: value for kind, value in given.items() if isinstance(value, Rule)}
     feedback = {kind: check_masks(value, kind, X) for kind, value in given.items() if kind not in rules}
+    if isinstance(source, Texts):
+        feedback = {kind: source.from_tokenizer_layout(masks) for kind, masks in feedback.items()}
     if isinstance(source, DatasetItems):
         rows = Rows(source, feedback, key)
         for kind, rule in rules.items():
             rows = _with_rule_per_batch(rows, kind, rule, tokenizer)
     else:
-        feedback |= {kind: value.resolve(source, tokenizer) for kind, value in rules.items()}
+        feedback |= {kind: value.resolve(source, tokenizer, must_match) for kind, value in rules.items()}
         rows = Rows(source, feedback, key)
     rows.tokenizer, rows.marked_words = tokenizer, marked_words_of(given, tokenizer)
     if y is not None:
@@ -111,7 +117,7 @@ def _untokenized_texts(source: DatasetItems) -> tuple[WithMasks, Any] | None:
 def _with_rule_per_batch(rows: Rows, kind: str, rule: Rule, tokenizer: Tokenizer | None) -> Rows:
     """A Dataset's rows may be padded anew for each batch, so a rule is applied to each."""
     if kind in rows.annotated:
-        raise ValueError(f"The Dataset's items have {kind}, and {kind}= was given too. Drop one.")
+        raise given_twice(kind)
     derive = partial(_masks_by_rule, rule, tokenizer)
     parts = [has_marks(derive(rows.batch(part))).flatten() for part in chunks(np.arange(len(rows)), 256)]
     marked = torch.cat(parts).numpy()

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from .masks import KINDS, to_array
+from .tokenizer import Tokenizer
 
 _LABEL_KEYS = "labels", "label", "y", "target"
 TOKENIZER_KEYS = "input_ids", "attention_mask", "token_type_ids"
@@ -22,14 +23,16 @@ def configured_pad_token(module: object) -> int | None:
 class RecordReader:
     """Tells the entries of a dict apart, by what `module` takes. Without a module, all numbers are inputs."""
 
-    def __init__(self, module: nn.Module | None = None) -> None:
+    def __init__(self, module: nn.Module | None = None, tokenizer: Tokenizer | None = None) -> None:
         parameters = {} if module is None else inspect.signature(module.forward).parameters
         kinds = {name: parameter.kind for name, parameter in parameters.items()}
         self.named = {name for name, kind in kinds.items() if kind is not inspect.Parameter.VAR_KEYWORD}
         # A Hugging Face model swallows any keyword, and its data sets have columns that are not meant for it.
         is_hugging_face = hasattr(module, "main_input_name")
         self.takes_any = module is None or (len(self.named) < len(kinds) and not is_hugging_face)
-        self.pad_token = configured_pad_token(module) or 0
+        self.pad_token = (configured_pad_token(module) or 0) if tokenizer is None else tokenizer.pad_token
+        reads_last_position = getattr(getattr(module, "config", None), "summary_type", None) == "last"
+        self.pads_left = reads_last_position if tokenizer is None else tokenizer.pads_left
 
     def label_key(self, record: Mapping[str, Any]) -> str | None:
         """A Hugging Face model names `labels` too, but only to compute a loss of its own."""
@@ -58,7 +61,7 @@ class RecordReader:
         return self._inputs(numbers, [*batch]), None if label_key is None else batch[label_key], feedback
 
     def collate(self, records: list[Mapping[str, Any]]) -> dict[str, Any]:
-        """One batch. Rows of tokens are padded on the right, and a mask of None is one of zeros."""
+        """One batch. Rows of tokens are padded, and a mask of None is one of zeros."""
         columns = {key: [record[key] for record in records] for key in records[0]}
         if "input_ids" in columns and len({len(ids) for ids in columns["input_ids"]}) > 1:
             columns.setdefault("attention_mask", [np.ones(len(ids), int) for ids in columns["input_ids"]])
@@ -66,8 +69,14 @@ class RecordReader:
             for key, values in columns.items():
                 if all(value is None or np.shape(value) == (n,) for value, n in zip(values, lengths, strict=True)):
                     filler = self.pad_token if key == "input_ids" else 0
-                    columns[key] = [_padded(value, max(lengths), filler) for value in values]
+                    columns[key] = [self._padded(value, max(lengths), filler) for value in values]
         return {key: stacked_masks(values) if key in KINDS else _stacked(values) for key, values in columns.items()}
+
+    def _padded(self, values: Any, length: int, filler: int) -> np.ndarray | None:
+        if values is None:
+            return None
+        missing = length - len(values)
+        return np.pad(to_array(values), (missing, 0) if self.pads_left else (0, missing), constant_values=filler)
 
     def _inputs(self, numbers: dict[str, Any], all_keys: list[str]) -> Any:
         wanted = {key: value for key, value in numbers.items() if key in self.named or key in TOKENIZER_KEYS}
@@ -100,10 +109,6 @@ def _stacked(values: list[Any]) -> Any:
         return values
     arrays = [to_array(value) if isinstance(value, Tensor) else np.asarray(value) for value in values]
     return np.stack(arrays) if len({array.shape for array in arrays}) == 1 else values
-
-
-def _padded(values: Any, length: int, filler: int) -> np.ndarray | None:
-    return None if values is None else np.pad(to_array(values), (0, length - len(values)), constant_values=filler)
 
 
 def _is_array(value: Any) -> bool:

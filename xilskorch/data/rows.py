@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .batch import Batch, MarkedWords, outside_the_reward
+from .batch import TRIAL_ROWS, Batch, MarkedWords, outside_the_reward
 from .labels import check_labels, encode
 from .lazy import SparseMasks
-from .masks import align, aligned_shape, marks_any
+from .masks import align, aligned_shape, marks_any, to_array
 from .sources import Arrays, DatasetItems, to_tensor
-from .texts import Texts, Tokenizer
+from .texts import Texts
+from .tokenizer import Tokenizer
 
 
 class Rows(Dataset):
     """Checked data of any accepted kind. Build it with `as_rows`."""
 
-    def __init__(self, source: Arrays | DatasetItems, feedback: dict[str, np.ndarray], key: str | None) -> None:
+    def __init__(self, source: Arrays | DatasetItems | Texts, feedback: dict[str, Any], key: str | None) -> None:
         self.source = source
         self.tokenizer: Tokenizer | None = None
         self.marked_words: MarkedWords | None = None
@@ -30,6 +31,8 @@ class Rows(Dataset):
         self.targets: np.ndarray | None = None  # the output that belongs to each label
         first = source.read(self.index[:1]).inputs
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
+        if isinstance(source, Texts):
+            shapes = dict.fromkeys(shapes, (len(source), source.width))
         self.key = key if key in first else main_key(first, shapes, feedback)
         self.shape = shapes[self.key]
         self.feedback: dict[str, Any] = {kind: align(masks, self.shape, kind) for kind, masks in feedback.items()}
@@ -105,7 +108,7 @@ class Rows(Dataset):
                 labels.append(chunk.labels)
             for kind, masks in chunk.feedback.items():
                 if kind in self.feedback:
-                    raise ValueError(f"The Dataset's items have {kind}, and {kind}= was given too. Drop one.")
+                    raise given_twice(kind)
                 masks = align(masks, tuple(chunk.inputs[self.key].shape), kind)
                 marked.setdefault(kind, np.zeros(size, bool))[index] = marks_any(masks)
         return np.concatenate(labels) if labels else None, marked
@@ -124,7 +127,7 @@ class Rows(Dataset):
 
     def head(self) -> Batch:
         """A few rows for a trial pass."""
-        return self.batch(np.arange(min(len(self), 8)))
+        return self.batch(np.arange(min(len(self), TRIAL_ROWS)))
 
     def batch(self, positions: Sequence[int] | np.ndarray) -> Batch:
         index = self.index[np.asarray(positions)]
@@ -133,12 +136,9 @@ class Rows(Dataset):
         for kind, masks in own_feedback.items():
             setattr(batch, kind, to_tensor(align(masks, tuple(batch.x.shape), kind)))
         for kind, masks in self.feedback.items():
-            setattr(batch, kind, to_tensor(masks[index if len(masks) > 1 else np.zeros_like(index)]))
-        if isinstance(self.source, Texts):  # texts are padded to the longest of their batch
-            width = max(int(inputs["attention_mask"].sum(1).max()), 1)
-            batch.others = {key: values[:, :width].long() for key, values in inputs.items()}
-            for name in ("x", *self.feedback):
-                setattr(batch, name, getattr(batch, name)[:, :width])
+            own = to_array(masks[index if len(masks) > 1 else np.zeros_like(index)])
+            setattr(batch, kind, to_tensor(self.source.padded(own, index) if isinstance(self.source, Texts) else own))
+        batch.pads_left = isinstance(self.source, Texts) and self.source.tokenizer.pads_left
         for kind, derive in self.derived.items():
             setattr(batch, kind, derive(batch))
         if self.targets is not None:
@@ -170,6 +170,10 @@ def labelled(rows: Rows) -> np.ndarray:
             )
         rows.labels = check_labels(in_dataset[:, 0] if in_dataset.shape[1:] == (1,) else in_dataset)
     return rows.labels[rows.index]
+
+
+def given_twice(kind: str) -> ValueError:
+    return ValueError(f"The Dataset's items have {kind}, and {kind}= was given too. Drop one.")
 
 
 def chunks(index: np.ndarray, size: int) -> Iterator[np.ndarray]:

@@ -4,20 +4,18 @@ import re
 import unicodedata
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 from typing import Any, Self
 
 import numpy as np
 
+from .lazy import SparseMasks
 from .masks import Rule
 from .sources import Arrays
-from .texts import Texts, Tokenizer
-
-Span = tuple[int, int]
-# What continues a word: combining accents do, and letters of scripts that are written without spaces do not.
-_LETTER = r"(?:[^\W_\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[\u0300-\u036f])"
-_PIECE = re.compile(rf"{_LETTER}+|\S")
+from .texts import Texts
+from .tokenizer import Tokenizer
+from .words import LETTER, PIECE, Span
 
 
 class _TextRule(Rule):
@@ -25,32 +23,41 @@ class _TextRule(Rule):
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         """The marked characters of each text."""
 
-    def located(self, source: Any, tokenizer: Tokenizer | None) -> tuple[list[str], np.ndarray]:
+    def resolve(self, source: Any, tokenizer: Tokenizer | None, must_match: bool = True) -> SparseMasks:
+        """The tokens that overlap a marked character."""
         if not isinstance(source, Texts):
             raise ValueError(
                 f"{type(self).__name__} needs X as strings, and the estimator or the loss needs tokenizer=. To examine "
                 "a bare model, wrap it: XILClassifier(model, tokenizer=tokenizer).initialize()."
             )
-        return source.strings, source.offsets
+        return self._on_tokens(source.strings, source.spans, source.width, must_match)
 
-    def resolve(self, source: Any, tokenizer: Tokenizer | None, must_match: bool = True) -> np.ndarray:
-        """The tokens that overlap a marked character."""
-        texts, offsets = self.located(source, tokenizer)
+    def _on_tokens(
+        self, texts: list[str], tokens_of: Callable[[list[int]], Iterable[np.ndarray]], width: int, must_match: bool
+    ) -> SparseMasks:
         spans = self.spans(texts)
-        if must_match and not any(map(len, spans)):
+        rows = [row for row, row_spans in enumerate(spans) if len(row_spans)]
+        if must_match and not rows:
             raise ValueError(f"{self!r} matches nothing in the {len(texts)} texts. Check the spelling and the rows.")
-        masks, n_cut = np.zeros(offsets.shape[:2], bool), 0
-        for mask, text, row_spans, (starts, ends) in zip(masks, texts, spans, offsets.transpose(0, 2, 1), strict=True):
-            for start, end in row_spans:
-                mask |= (starts < end) & (ends > start) & (ends > starts)
-            n_cut += any(text[max(start, ends.max()) : end].strip() for start, end in row_spans)
+        masks, n_cut = [], 0
+        for row, tokens in zip(rows, tokens_of(rows), strict=True):
+            starts, ends = tokens.T
+            mask = np.any([(starts < end) & (ends > start) for start, end in spans[row]], axis=0)
+            if mask.any():
+                masks.append((row, mask))
+            is_read = ends > starts
+            first, last = starts[is_read].min(initial=len(texts[row])), ends.max(initial=0)
+            unread = (
+                texts[row][start : min(end, first)] + texts[row][max(start, last) : end] for start, end in spans[row]
+            )
+            n_cut += any(map(str.strip, unread))
         if n_cut:
             warnings.warn(
-                f"{n_cut} of {len(texts)} texts have marks beyond the {offsets.shape[1]} tokens that the model reads. "
+                f"{n_cut} of {len(texts)} texts have marks beyond the {width} tokens that the model reads. "
                 "Those marks are lost to truncation. Shorten or split these texts.",
                 stacklevel=2,
             )
-        return masks
+        return SparseMasks(masks, (len(texts), width))
 
 
 class Words(_TextRule):
@@ -83,12 +90,13 @@ class Words(_TextRule):
         pattern = re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
         return [[match.span() for match in pattern.finditer(text)] for text in texts]
 
-    def located(self, source: Any, tokenizer: Tokenizer | None) -> tuple[list[str], np.ndarray]:
-        if tokenizer is not None and type(source) is Arrays:
+    def resolve(self, source: Any, tokenizer: Tokenizer | None, must_match: bool = True) -> SparseMasks:
+        if tokenizer is not None and isinstance(source, Arrays):
             ids = source.arrays.get("input_ids", source.arrays.get(None))
             if ids is not None and ids.dtype.kind in "iu":
-                return tokenizer.decode(ids)
-        return super().located(source, tokenizer)
+                texts, tokens = tokenizer.decode(ids)
+                return self._on_tokens(texts, lambda rows: (tokens[row] for row in rows), ids.shape[1], must_match)
+        return super().resolve(source, tokenizer, must_match)
 
     def __repr__(self) -> str:
         return f"Words({self.words}, swap=True)" if self.swap else f"Words({self.words})"
@@ -96,14 +104,14 @@ class Words(_TextRule):
 
 def _pattern(phrase: str) -> str:
     """Any white space may part two words, and may surround punctuation. Curly and straight apostrophes are alike."""
-    pieces = _PIECE.findall(phrase)
-    is_word = [bool(re.match(_LETTER, piece)) for piece in pieces]
-    pattern = f"(?<!{_LETTER})" if is_word[0] else ""
+    pieces = PIECE.findall(phrase)
+    is_word = [bool(re.match(LETTER, piece)) for piece in pieces]
+    pattern = f"(?<!{LETTER})" if is_word[0] else ""
     for place, piece in enumerate(pieces):
         if place > 0:
             pattern += r"\s+" if is_word[place - 1] and is_word[place] else r"\s*"
         pattern += "['’]" if piece in "'’" else re.escape(piece)
-    return f"{pattern}(?!{_LETTER})" if is_word[-1] else pattern
+    return f"{pattern}(?!{LETTER})" if is_word[-1] else pattern
 
 
 class _PerRow(_TextRule):
@@ -174,13 +182,8 @@ class Edits(_PerRow):
         return [_changed(text, edited) if isinstance(edited, str) else [] for text, edited in self.paired(texts)]
 
 
-def pieces_of(text: str) -> list[Span]:
-    """Where each word or other character lies."""
-    return [piece.span() for piece in _PIECE.finditer(text)]
-
-
 def _changed(text: str, edited: str) -> list[Span]:
-    pieces = list(_PIECE.finditer(text))
-    matcher = SequenceMatcher(None, [piece[0] for piece in pieces], _PIECE.findall(edited), autojunk=False)
+    pieces = list(PIECE.finditer(text))
+    matcher = SequenceMatcher(None, [piece[0] for piece in pieces], PIECE.findall(edited), autojunk=False)
     changes = (code for code in matcher.get_opcodes() if code[0] in ("replace", "delete"))
     return [(pieces[first].start(), pieces[last - 1].end()) for _, first, last, *_ in changes]

@@ -1,59 +1,23 @@
-"""Strings as X: their tokens, and where in the text each token lies."""
+"""Strings as X. Their tokens are kept end to end, and are padded one batch at a time."""
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import nn
+import torch
 
-from .._utils.extras import import_transformers
-from .sources import Arrays
+from .sources import Chunk
+from .tokenizer import Tokenizer
+from .words import words_of
 
-_NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
-
-
-class Tokenizer:
-    """A Hugging Face tokenizer, or its name, that cuts texts to the length that `module` takes."""
-
-    def __init__(self, tokenizer: Any, module: nn.Module | None = None) -> None:
-        self.hugging_face = _load(tokenizer) if isinstance(tokenizer, str) else tokenizer
-        if not getattr(self.hugging_face, "is_fast", False):
-            raise TypeError(f"tokenizer must be a fast Hugging Face tokenizer or its name, but got {tokenizer!r}.")
-        configs = (getattr(part, "config", None) for part in (module.modules() if module else ()))
-        limits = [getattr(config, "max_position_embeddings", None) for config in configs]
-        self.limit = min(
-            limit for limit in (*limits, self.hugging_face.model_max_length, _NO_LIMIT) if limit and limit > 0
-        )
-
-    def __call__(self, strings: list[str], **options: Any) -> Any:
-        options |= {"padding": True, "padding_side": "right", "truncation": True, "max_length": self.limit}
-        return self.hugging_face(strings, return_attention_mask=True, **options)
-
-    def ids_of(self, word: str) -> list[int]:
-        """The tokens that a word has in the middle of a text."""
-        return self.hugging_face(f" {word}", add_special_tokens=False)["input_ids"]
-
-    def decode(self, ids: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """Texts for rows of ids, and each token's offsets `(N, T, 2)` in them."""
-        from tokenizers.decoders import DecodeStream
-
-        strings, offsets = [], np.zeros((*ids.shape, 2), np.int32)
-        special = set(self.hugging_face.all_special_ids) - {self.hugging_face.unk_token_id}
-        for row, row_offsets in zip(ids.tolist(), offsets, strict=True):
-            stream, text, waiting = DecodeStream(skip_special_tokens=False), "", []
-            for position in (position for position, token in enumerate(row) if token not in special):
-                waiting.append(position)  # one character may take several tokens
-                piece = stream.step(self.hugging_face.backend_tokenizer, row[position])
-                if piece:
-                    row_offsets[waiting], text, waiting = (len(text), len(text + piece)), text + piece, []
-            strings.append(text)
-        return strings, offsets
+_AT_ONCE = 2048  # texts, since a tokenizer's own output takes a hundred times the memory of its ids
 
 
-class Texts(Arrays):
-    """Strings, tokenized at once and padded on the right."""
+class Texts:
+    """Masks of these rows have a text's first token in their first column. `padded` lines them up with a batch."""
 
     def __init__(self, X: Any, tokenizer: Tokenizer | None) -> None:
         if tokenizer is None:
@@ -64,24 +28,66 @@ class Texts(Arrays):
         for row, text in enumerate(self.strings):
             if not isinstance(text, str):
                 raise ValueError(f"Row {row} of X is {text!r}, not a string. Drop it, or give it an empty text.")
-        super().__init__({key: np.array(values, np.int32) for key, values in tokenizer(self.strings).items()})
+        lengths: list[int] = []
+        parts = defaultdict(list)
+        for start in range(0, len(self), _AT_ONCE):
+            encoded = tokenizer.encode(self.strings[start : start + _AT_ONCE])
+            lengths += map(len, encoded["input_ids"])
+            for key, rows in encoded.items():
+                parts[key].append(np.fromiter(chain.from_iterable(rows), np.int32))
+        self.tokens = {key: np.concatenate(arrays) for key, arrays in parts.items()}
+        self.lengths = np.array(lengths)
+        self.starts = self.lengths.cumsum() - self.lengths
+        self.width = max(1, *lengths)
 
-    @cached_property
-    def offsets(self) -> np.ndarray:
-        """Each token's first character and the one after its last, `(N, T, 2)`. Special tokens have none."""
-        return np.array(self.tokenizer(self.strings, return_offsets_mapping=True)["offset_mapping"], np.int32)
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def read(self, index: np.ndarray) -> Chunk:
+        present = self._present(index)
+        places = (self.starts[index, None] + present.cumsum(1) - 1)[present]
+        inputs, fillers = {}, self.tokenizer.fillers
+        for key, values in self.tokens.items():
+            padded = np.full(present.shape, fillers.get(key, 0), np.int64)
+            padded[present] = values[places]
+            inputs[key] = torch.from_numpy(padded)
+        return Chunk(inputs, None, {})
+
+    def padded(self, masks: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """The masks of some rows, laid out as `read` lays out their tokens."""
+        present = self._present(index)
+        masks = masks[:, : present.shape[1]]
+        return _moved(masks, present[:, ::-1], present) if self.tokenizer.pads_left else masks
+
+    def from_tokenizer_layout(self, masks: np.ndarray) -> np.ndarray:
+        """A user's array of masks, which is padded as their tokenizer pads."""
+        if not self.tokenizer.has_masks_padded_left or masks.shape[1:] != (self.width,):
+            return masks
+        present = np.arange(self.width) < self.lengths[:, None]
+        return _moved(np.broadcast_to(masks, present.shape), present[:, ::-1], present)
+
+    def spans(self, rows: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
+        """Where each token of these rows lies in its text."""
+        for start in range(0, len(rows), _AT_ONCE):
+            yield from self.tokenizer.spans([self.strings[row] for row in rows[start : start + _AT_ONCE]])
 
     def by_word(self, maps: Sequence[np.ndarray], rows: np.ndarray) -> list[pd.Series]:
-        """The maps of some rows, summed over the tokens of each word."""
-        explained, strings = [], [self.strings[row] for row in rows]
-        for text, encoding, scores in zip(strings, self.tokenizer(strings).encodings, maps, strict=True):
-            numbers = np.array([-1 if number is None else number for number in encoding.word_ids[: len(scores)]])
-            words = np.unique(numbers[numbers >= 0])
-            index = pd.Index([text[slice(*encoding.word_to_chars(word))].strip() for word in words], name="word")
-            explained.append(pd.Series(np.bincount(numbers + 1, scores)[words + 1], index))
+        """The maps of some rows, with or without their padding, summed over the tokens of each word."""
+        explained = []
+        for row, spans, scores in zip(rows, self.spans(rows), maps, strict=True):
+            words, numbers = words_of(self.strings[row], spans)
+            first = len(scores) - len(spans) if self.tokenizer.pads_left else 0
+            sums = np.bincount(numbers + 1, scores[first : first + len(spans)], len(words) + 1)[1:]
+            explained.append(pd.Series(sums, pd.Index(words, name="word")))
         return explained
 
+    def _present(self, index: np.ndarray) -> np.ndarray:
+        lengths = self.lengths[index]
+        present = np.arange(lengths.max(initial=1)) < lengths[:, None]
+        return present[:, ::-1] if self.tokenizer.pads_left else present
 
-@lru_cache(maxsize=4)
-def _load(name: str) -> Any:
-    return import_transformers().AutoTokenizer.from_pretrained(name)
+
+def _moved(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    moved = np.zeros(values.shape, values.dtype)
+    moved[target] = values[source]
+    return moved

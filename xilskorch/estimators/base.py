@@ -25,10 +25,9 @@ from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.rows import Rows, labelled
 from ..data.task import Classification
-from ..data.texts import Tokenizer
 from ..data.with_masks import WithMasks
 from ..models import SelfSizing
-from ..probe import Network, Traits, inspect_module, with_fast_kernels
+from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..training.learning_rate import RATES, safe_rate
 from ..training.losses import check_criterion
 from ..training.prior import PriorTraining
@@ -155,7 +154,7 @@ class Estimator(OnAnyDevice):
         collate = self.get_params_for("iterator_train" if training else "iterator_valid").get("collate_fn")
         key = getattr(self, "input_key_", None)
         module = unwrapped(getattr(self, "module_", None))
-        tokenizer = None if self.tokenizer is None else Tokenizer(self.tokenizer, module)
+        tokenizer = None if self.tokenizer is None else tokenizer_for(module, self.tokenizer)
         rows = as_rows(X, y, masks, reward_masks, key=key, collate=collate, tokenizer=tokenizer, module=module)
         is_array = rows.key is None and not isinstance(table, torch.utils.data.Dataset | Batch)
         has_fixed_width = hasattr(self, "n_features_in_") and not (hasattr(self, "traits_") and self.traits_.takes_ids)

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..data.masks import to_array
 from ..data.rows import Rows
+from ..data.sources import DatasetItems
 from ..data.texts import Texts
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer, as_explainer
@@ -84,5 +85,6 @@ def _joined(parts: Sequence[Tensor], rows: Rows) -> Any:
     if parts[0].ndim > 1 and isinstance(rows.source, Texts):
         return rows.source.by_word([row for part in parts for row in to_array(part)], rows.index)
     if len({part.shape[1:] for part in parts}) > 1:  # rows that were padded per batch get more padding
-        parts = [pad_sequence([row for part in parts for row in part], batch_first=True)]
+        side = "left" if isinstance(rows.source, DatasetItems) and rows.source.records.pads_left else "right"
+        parts = [pad_sequence([row for part in parts for row in part], batch_first=True, padding_side=side)]
     return np.concatenate([to_array(part) for part in parts])

@@ -4,7 +4,7 @@ Refills work on numbers. So X is encoded as numbers here, and each batch is deco
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,8 @@ from ..data.padding import Padding
 from ..data.reading import as_rows
 from ..data.rows import Rows
 from ..data.task import Classification
-from ..data.text_masks import pieces_of
 from ..data.with_masks import WithMasks
+from ..data.words import pieces_of
 from ..probe import Network, Traits
 
 Decode = Callable[[np.ndarray], Any]
@@ -98,21 +98,18 @@ def _encoded_table(table: pd.DataFrame) -> tuple[pd.DataFrame, Decode]:
 class _Pieces:
     """A tokenizer that loses nothing: each word or sign is a token, together with the space before it."""
 
+    fillers: ClassVar[dict[str, int]] = {}
+    pads_left = has_masks_padded_left = False
+
     def __init__(self) -> None:
         self.ids, self.texts = {"": 0}, [""]
 
-    def __call__(self, strings: list[str], return_offsets_mapping: bool = False) -> dict[str, np.ndarray]:
-        spans = [pieces_of(text) for text in strings]
-        offsets = np.zeros((len(strings), max([1, *map(len, spans)]), 2), np.int32)
-        if return_offsets_mapping:
-            for of_row, pieces in zip(offsets, spans, strict=True):
-                of_row[: len(pieces)] = np.reshape(pieces, (-1, 2))
-            return {"offset_mapping": offsets}
-        ids = np.zeros(offsets.shape[:2], np.int32)
-        for of_row, text in zip(ids, strings, strict=True):
-            tokens = self.ids_of(text)
-            of_row[: len(tokens)] = tokens
-        return {"input_ids": ids, "attention_mask": ids > 0}
+    def encode(self, strings: list[str]) -> dict[str, list[list[int]]]:
+        ids = [*map(self.ids_of, strings)]
+        return {"input_ids": ids, "attention_mask": [[1] * len(row) for row in ids]}
+
+    def spans(self, strings: list[str]) -> list[np.ndarray]:
+        return [np.array(pieces_of(text), int).reshape(-1, 2) for text in strings]
 
     def ids_of(self, text: str) -> list[int]:
         text = f" {text}"

@@ -12,6 +12,7 @@ from .probe import Probe
 from .replay import Conditions
 from .sweeping import gradients_over, in_passes, logits_over, sweep
 from .tape import Operation, Rules
+from .tokenizing import tokenizer_for
 from .traits import Traits
 from .transformer import Transformer
 
@@ -36,5 +37,6 @@ __all__ = [
     "row_axes",
     "row_mean",
     "sweep",
+    "tokenizer_for",
     "with_fast_kernels",
 ]

@@ -1,6 +1,5 @@
 """The trial pass that finds a module's traits, and with them the rows' modality."""
 
-import inspect
 import math
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,10 +13,10 @@ from .._utils.modules import evaluating, unwrapped
 from ..data.batch import Batch
 from ..data.modality import StatedModality
 from ..data.padding import Padding
-from ..data.records import TOKENIZER_KEYS, configured_pad_token
+from ..data.records import configured_pad_token
 from .blocks import Blocks
 from .interceptor import CONVOLUTIONS, Interceptor
-from .network import Network
+from .network import Network, unnamed_inputs
 from .outputs import Squashing
 from .traits import Architecture, Traits, seen_channel_axis, token_grids
 from .unfusing import Unfusing
@@ -33,7 +32,7 @@ def inspect_module(
     _refuse_other_heads(module)
     tables = {name: layer for name, layer in module.named_modules() if isinstance(layer, _TABLES)}
     takes_ids = bool(tables) and batch.x.ndim <= 2 and not batch.x.is_floating_point()
-    trial = Network(module, Traits(takes_ids=takes_ids, unnamed=_unnamed(module, batch)), arguments)
+    trial = Network(module, Traits(takes_ids=takes_ids, unnamed=unnamed_inputs(module, batch)), arguments)
     batch = trial.prepare(batch)
     seen = _Observations(trial, batch, tables)
 
@@ -114,15 +113,6 @@ def _refuse_other_heads(module: nn.Module) -> None:
             f"The module's head is for {problem}, but here each row has exactly one label. Train one model for each "
             'label, or load this one with problem_type="single_label_classification".'
         )
-
-
-def _unnamed(module: nn.Module, batch: Batch) -> tuple[str, ...]:
-    if batch.key != "input_ids":
-        return ()
-    parameters = inspect.signature(module.forward).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return ()
-    return tuple(key for key in TOKENIZER_KEYS if key not in parameters)
 
 
 def _pad_token(module: nn.Module, table: Any) -> int | None:

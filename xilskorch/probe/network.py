@@ -1,5 +1,6 @@
 """A user's module behind one calling convention."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from .._utils.modules import parallel_wrapper, unwrapped
 from ..data.batch import Batch, RowSource
 from ..data.masks import KINDS, as_weights
 from ..data.reading import as_rows
+from ..data.records import TOKENIZER_KEYS
 from ..data.rows import Rows
 from ..data.task import Classification
 from ..refills.grids import GridRefiller
@@ -116,3 +118,13 @@ class Network:
         if batch.key is None or batch.key in self.traits.unnamed:
             return class_scores(module(x, **others, **self.arguments), len(batch))
         return class_scores(module(**{batch.key: x}, **others, **self.arguments), len(batch))
+
+
+def unnamed_inputs(module: nn.Module, batch: Batch) -> tuple[str, ...]:
+    """The entries of a tokenizer's output that `forward` has no parameter for."""
+    if batch.key != "input_ids":
+        return ()
+    parameters = inspect.signature(module.forward).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return ()
+    return tuple(key for key in TOKENIZER_KEYS if key not in parameters)

@@ -47,7 +47,7 @@ class Traits:
     takes_ids: bool = False  # X holds integers to look up, not values
     embedding: str | None = None  # the layer that looks up X
     padding: Padding | None = None
-    unnamed: tuple[str, ...] = ()  # the entries of a tokenizer's output that `forward` has no parameter for
+    unnamed: tuple[str, ...] = ()  # see `unnamed_inputs`
     gives_probabilities: bool = False
     n_outputs: int = 0
     last_convolution: int | None = None  # its number among the convolutions that run

@@ -14,10 +14,11 @@ from .._utils.devices import to_device
 from .._utils.names import canonical
 from ..data.batch import Batch, RowSource
 from ..data.masks import KINDS
-from ..data.padding import Padding
-from .refiller import Refill, Refiller, masks_of
+from ..data.padding import FLAGS, Padding
+from .refiller import Refill, Refiller, masks_of, sized_like
 
 _EXCHANGED = {"swap": 0.5, "neutral": 0.0}  # the share of rows whose marked tokens are not simply left out
+_OF_PLACES = "position_ids", "token_type_ids", "segment_ids", *FLAGS  # entries that stay when a token is exchanged
 
 
 class TokenRefiller(Refiller):
@@ -40,18 +41,24 @@ class TokenRefiller(Refiller):
         counts = counts * to_device(torch.from_numpy(is_exchanged), counts.device)[:, None]
         rank = marked.cumsum(1) - 1
         filled = marked & (rank < counts)
-        x = torch.where(filled, words.gather(1, rank.clamp(0, words.shape[1] - 1)), batch.x)
         hidden = marked & ~filled
         emptied = (hidden == self.padding.present(batch)).all(1, keepdim=True)  # a model needs one token at least
         hidden &= ~(emptied & (rank == 0))
+        refilled = self.padding.hide(_with_words(batch, filled, words, rank), hidden)
         # The gaps are closed, or the row's length would still tell that something was there.
-        source = (hidden != self._pads_left).argsort(dim=1, stable=True)
-        return self.prepare(_reordered(self.padding.hide(replace(batch, x=x), hidden), source))
+        return self._finished(_reordered(refilled, (hidden != self._pads_left).argsort(dim=1, stable=True)), batch)
 
     def lend(self, batch: Batch) -> Batch:
         """Put an annotated row's marked tokens into each row that has none, at a random place."""
         if not len(self.annotated) or self.annotated_share == 1:
             return batch
+        if not self._pads_left:
+            return self._finished(self._with_lent_words(batch), batch)
+        lent = self._with_lent_words(_reordered(batch, (~self.padding.present(batch)).argsort(dim=1, stable=True)))
+        return self._finished(_reordered(lent, self.padding.present(lent).argsort(dim=1, stable=True)), batch)
+
+    def _with_lent_words(self, batch: Batch) -> Batch:
+        """For rows that are padded on the right."""
         own, width = masks_of(batch), batch.x.shape[1]
         words, counts = self._draw_words(len(batch))
         start, end = _extent(self.padding.present(batch))
@@ -64,16 +71,18 @@ class TokenRefiller(Refiller):
         new = (at >= place) & (at < place + counts)
         source = torch.where(new, place.minimum(end - 1), torch.where(at < place, at, at - counts))
         source = torch.where(at == new_end - 1, end - 1, source) if closes else source
-        batch = _reordered(batch, source)
-        x = torch.where(new, words.gather(1, (at - place).clamp(0, words.shape[1] - 1)), batch.x)
+        batch = _with_words(_reordered(batch, source), new, words, at - place)
         rewards = None if batch.reward_masks is None else batch.reward_masks * ~new
-        return self.prepare(replace(batch, x=x, masks=own + new, reward_masks=rewards))
+        return replace(batch, masks=own + new, reward_masks=rewards)
 
-    def _draw_words(self, count: int) -> tuple[Tensor, Tensor]:
-        """The marked tokens of random annotated rows, moved to the front, and a column of their numbers."""
+    def _finished(self, changed: Batch, original: Batch) -> Batch:
+        return self.prepare(self.padding.recounted(changed, original))
+
+    def _draw_words(self, count: int) -> tuple[Batch, Tensor]:
+        """Random annotated rows with their marked tokens moved to the front, and a column of the numbers of those."""
         donors = self.draw_donors(self.annotated if len(self.annotated) else self.everyone, count)
         marked = self._marked(donors)
-        return donors.x.gather(1, (~marked).argsort(dim=1, stable=True)), marked.sum(1, keepdim=True)
+        return _reordered(donors, (~marked).argsort(dim=1, stable=True)), marked.sum(1, keepdim=True)
 
     def _marked(self, batch: Batch) -> Tensor:
         marked = masks_of(batch) > 0
@@ -85,7 +94,7 @@ class TokenRefiller(Refiller):
 
     @cached_property
     def _pads_left(self) -> bool:
-        return not self.padding.present(self.sample)[:, 0].all()
+        return self.padding.on_the_left or not self.padding.present(self.sample)[:, 0].all()
 
     @cached_property
     def _frame(self) -> list[int | None]:
@@ -112,9 +121,9 @@ class WordSwapper(TokenRefiller):
             for (first, last, *marked), choice in zip(facts, self.last_donors, strict=True)
         ]
         source, tokens = to_device(torch.tensor(plans), batch.x.device).unbind(2)
-        batch = _reordered(batch, source.clamp_min(0))
-        batch = replace(batch, x=torch.where(tokens >= 0, tokens, batch.x))
-        return self.prepare(self.padding.hide(batch, source < 0))
+        moved = _reordered(batch, source.clamp_min(0))
+        moved = replace(moved, x=torch.where(tokens >= 0, tokens, moved.x))
+        return self._finished(self.padding.hide(moved, source < 0), batch)
 
     def lend(self, batch: Batch) -> Batch:
         self.last_donors = np.full(len(batch), -1)
@@ -137,10 +146,28 @@ def _reordered(batch: Batch, source: Tensor) -> Batch:
     """Each position gets what was at `source`."""
 
     def moved(values: Any) -> Any:
-        return values.gather(1, source) if values is not None and values.shape == source.shape else values
+        return _at(values, source) if values is not None and values.shape[:2] == source.shape else values
 
     others = {key: values if key == "position_ids" else moved(values) for key, values in batch.others.items()}
     return replace(batch, others=others, **{name: moved(getattr(batch, name)) for name in ("x", *KINDS)})
+
+
+def _with_words(batch: Batch, where: Tensor, words: Batch, places: Tensor) -> Batch:
+    """Some positions get the token at `places` in `words`, with what X says of it, such as its tag or its letters."""
+    places = places.clamp(0, words.x.shape[1] - 1)
+
+    def filled(own: Tensor, theirs: Tensor) -> Tensor:
+        return torch.where(where.view(*where.shape, *[1] * (own.ndim - 2)), sized_like(_at(theirs, places), own), own)
+
+    of_tokens = [
+        key for key, values in batch.others.items() if values.shape[:2] == where.shape and key not in _OF_PLACES
+    ]
+    others = batch.others | {key: filled(batch.others[key], words.others[key]) for key in of_tokens}
+    return replace(batch, x=filled(batch.x, words.x), others=others)
+
+
+def _at(values: Tensor, places: Tensor) -> Tensor:
+    return values[torch.arange(len(values), device=values.device)[:, None], places]
 
 
 def _extent(present: Tensor) -> tuple[Tensor, Tensor]:

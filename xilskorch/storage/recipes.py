@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from .._utils.extras import import_transformers
-from ..data.texts import Tokenizer
+from ..data.tokenizer import as_hugging_face
 from ..models import MODELS
 from .values import decode, encode
 
@@ -14,6 +14,7 @@ _HEADS = {"text": "AutoModelForSequenceClassification", "images": "AutoModelForI
 # With these, transformers would fetch or import code that a configuration names.
 _NEVER_READ = "auto_map", "custom_pipelines", "quantization_config", "backbone", "pretrained_backbone"
 _ATTENTION = "eager", "sdpa"
+_TOKENIZER_OPTIONS = "model_max_length", "model_input_names", "truncation_side", "padding_side"
 
 
 def describe_module(module: nn.Module) -> dict[str, Any]:
@@ -48,8 +49,8 @@ def rebuild_module(described: dict[str, Any]) -> nn.Module:
 
 
 def describe_tokenizer(given: Any) -> dict[str, Any]:
-    tokenizer = Tokenizer(given).hugging_face
-    kept = {name: getattr(tokenizer, name) for name in ("model_max_length", "model_input_names", "truncation_side")}
+    tokenizer = as_hugging_face(given)
+    kept = {name: getattr(tokenizer, name) for name in _TOKENIZER_OPTIONS}
     special = {name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
     return {"backend": tokenizer.backend_tokenizer.to_str(), "special": special, **kept}
 
@@ -58,7 +59,7 @@ def rebuild_tokenizer(described: dict[str, Any]) -> Any:
     transformers = import_transformers()
     from tokenizers import Tokenizer as Backend
 
-    options = {name: described[name] for name in ("model_max_length", "model_input_names", "truncation_side")}
+    options = {name: described[name] for name in _TOKENIZER_OPTIONS if name in described}
     special = {name: token for name, token in described["special"].items() if name.endswith("_token")}
     backend = Backend.from_str(described["backend"])
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **options, **special)

@@ -17,8 +17,8 @@ from ..data.batch import Batch, outside_the_reward
 from ..data.given_batch import GivenBatch, check_targets, read_batch
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
-from ..data.texts import Tokenizer
-from ..probe import Network, Traits, inspect_module, with_fast_kernels
+from ..data.records import RecordReader
+from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from .losses import Losses, check_criterion
 from .prior import PriorTraining
 from .processes import Processes
@@ -107,7 +107,8 @@ class XILLoss(nn.Module):
         self.criterion = nn.CrossEntropyLoss() if criterion is None else criterion
         self.feedback_batch_size, self.random_state = feedback_batch_size, random_state
         self.stated = StatedModality(modality, channel_axis)
-        self.tokenizer = None if tokenizer is None else Tokenizer(tokenizer, model)
+        self.tokenizer = None if tokenizer is None else tokenizer_for(unwrapped(model), tokenizer)
+        self._records = RecordReader(unwrapped(model))
         self.weights = TermWeights(xil)
         self.n_steps = 0
         self._recent = RecentRows()
@@ -138,7 +139,7 @@ class XILLoss(nn.Module):
         """
         is_training = torch.is_grad_enabled()
         with torch.inference_mode(False), torch.set_grad_enabled(is_training):
-            given = read_batch(x, y, masks, reward_masks, module=unwrapped(self.model), tokenizer=self.tokenizer)
+            given = read_batch(x, y, masks, reward_masks, records=self._records, tokenizer=self.tokenizer)
             batch = given.batch
             if self.weights.is_auto and batch.masks is None and batch.reward_masks is not None:
                 batch.masks = outside_the_reward(batch)

@@ -86,7 +86,7 @@ def _joined(batches: list[Batch], padding: Padding | None) -> Batch:
     """One batch. Padded rows get the width of the widest, and any others the size of the first batch's."""
     if padding is not None:
         width = max(batch.x.shape[1] for batch in batches)
-        on_the_left = any(not padding.present(batch)[:, 0].all() for batch in batches)
+        on_the_left = padding.on_the_left or any(not padding.present(batch)[:, 0].all() for batch in batches)
         batches = [padding.widened(batch, width, on_the_left) for batch in batches]
     first = batches[0]
 

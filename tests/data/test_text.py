@@ -42,7 +42,8 @@ def net_for_text(**params):
 
 def marked(rule, texts, X=None):
     rows = as_rows(texts if X is None else X, masks=rule, tokenizer=tokenizer_for(zoo.bert(), TOKENIZER))
-    ids, masks = rows.source.arrays["input_ids"], rows.feedback["masks"]
+    batch = rows.batch(np.arange(len(rows)))
+    ids, masks = batch.x.numpy(), batch.masks.numpy()
     return [" ".join(TOKENIZER.convert_ids_to_tokens(row[mask])) for row, mask in zip(ids, masks, strict=True)]
 
 

@@ -126,7 +126,7 @@ def test_counterfactual_score_takes_any_metric_and_any_labels(table):
     X, y, masks = table
     labels = np.array(["ill", "healthy"])[y]
     net = quiet(mlp(), xil=[], classes=["ill", "healthy"]).fit(X, labels)
-    ill = net.predict_proba(X)[:, 0]
+    ill = net.predict_proba(X)[:, 1]
 
     def score(scoring):
         return counterfactual_score(net, X, labels, masks, scoring, refill=lambda x, m: x)

@@ -7,7 +7,18 @@ import torch
 
 def to_device(values: torch.Tensor, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
     """A copy that does not wait for the work that a GPU has queued."""
+    if values.dtype == torch.float64:
+        values = values.to(widest_float(device))
     return values.to(device, non_blocking=device.type == "cuda").to(dtype)
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    """Apple's MPS and some other devices have no float64."""
+    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
+
+
+def widened(values: torch.Tensor) -> torch.Tensor:
+    return values.to(widest_float(values.device))
 
 
 def resolve_device(device: Any) -> Any:

@@ -41,6 +41,18 @@ def to_full_precision(module: nn.Module) -> None:
                 tensor.data = tensor.data.float()
 
 
+def use_dense_gradients(module: nn.Module) -> None:
+    """For an optimizer that refuses sparse ones. The results are the same."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+            layer.sparse = False
+
+
+def total_norm(gradients: list[torch.Tensor]) -> torch.Tensor:
+    """The gradient of an `Embedding` may be sparse."""
+    return nn.utils.get_total_norm([one.coalesce().values() if one.is_sparse else one for one in gradients])
+
+
 @contextmanager
 def evaluating(*modules: nn.Module) -> Iterator[None]:
     """Evaluation mode for a block. Each layer then gets its own mode back."""
@@ -52,6 +64,17 @@ def evaluating(*modules: nn.Module) -> Iterator[None]:
     finally:
         for layer, training in modes:
             layer.training = training
+
+
+@contextmanager
+def keeping_buffers(module: nn.Module) -> Iterator[None]:
+    """For a trial in training mode, which must not count towards running statistics."""
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    try:
+        yield
+    finally:
+        for buffer, saved in buffers:
+            buffer.data.copy_(saved)
 
 
 def has_batch_norm(module: nn.Module) -> bool:

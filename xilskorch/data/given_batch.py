@@ -45,7 +45,8 @@ def read_batch(
 def _of_numbers(x: Any, given: dict[str, Any], tokenizer: Tokenizer | None) -> tuple[Batch, dict[str, Any]]:
     """The batch, and those entries of x that are not one for each row."""
     refuse_several_texts(x)
-    source, entries = None, x if is_dict(x) else {None: x}
+    source = None
+    entries: Mapping[Any, Any] = x if is_dict(x) else {None: x}
     if all(isinstance(values, Tensor) for values in entries.values()):
         inputs = {key: _with_gradients_allowed(values) for key, values in entries.items()}
     else:
@@ -55,7 +56,7 @@ def _of_numbers(x: Any, given: dict[str, Any], tokenizer: Tokenizer | None) -> t
     feedback = {kind: check_masks(value, kind, x) for kind, value in given.items() if not isinstance(value, Rule)}
     key = main_key(inputs, {name: tuple(values.shape) for name, values in inputs.items()}, feedback)
     main = inputs.pop(key)
-    unrelated: dict[Any, Tensor] = {name: values for name, values in inputs.items() if len(values) != len(main)}
+    unrelated = {name: values for name, values in inputs.items() if len(values) != len(main)}
     batch = Batch(main, key, {name: values for name, values in inputs.items() if name not in unrelated})
     for kind, value in given.items():
         if isinstance(value, Rule):

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from .._utils.devices import to_device
 from .._utils.memory import reusing_memory
-from .._utils.modules import has_batch_norm, has_lazy_layers, to_full_precision, unwrapped
+from .._utils.modules import has_batch_norm, has_lazy_layers, to_full_precision, unwrapped, use_dense_gradients
 from .._utils.randomness import child_seed, seeded
 from ..data.batch import Batch
 from ..data.labels import name_outputs, resolve_classes
@@ -222,6 +222,8 @@ class Estimator(OnAnyDevice):
                 arguments = forward_arguments(self, fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
                 to_full_precision(self.module_)
+                if self.optimizer in (torch.optim.Adam, torch.optim.AdamW):
+                    use_dense_gradients(self.module_)
                 had_lazy_layers = has_lazy_layers(self.module_)
                 self._learn_shapes(X, rows, classes, arguments)
                 wrap_for_training(self, had_lazy_layers)
@@ -241,9 +243,8 @@ class Estimator(OnAnyDevice):
                 raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
         if isinstance(module, SelfSizing):
             module.size_for(len(np.unique(labels) if known is None else known))
-        self.traits_ = with_fast_kernels(
-            inspect_module(module, rows.head(), arguments, StatedModality.by(self)), rows, training=True
-        ).traits
+        network = inspect_module(module, rows.head(), arguments, StatedModality.by(self), training=True)
+        self.traits_ = with_fast_kernels(network, rows, training=True).traits
         self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
         name_outputs(module, self.classes_inferred_)
         self.input_key_ = rows.key

@@ -15,6 +15,7 @@ from skorch.callbacks import LRScheduler
 from torch import Tensor, nn
 
 from .. import storage
+from .._utils.modules import total_norm
 from ..callbacks import OneCycle
 from ..data.batch import Batch
 from ..data.fingerprints import fingerprints
@@ -318,7 +319,7 @@ class XILClassifier(Estimator):
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)
-            norms = [nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None]).to(loss)]
+            norms = [total_norm([p.grad for p in parameters if p.grad is not None]).to(loss)]
         else:
             loss.backward()
         terms, fetched = (unread[0] if unread else Losses(loss)).read(loss, *norms)

@@ -80,7 +80,8 @@ def _answers(probe: Probe, maps: Tensor, shares: list[float], baseline: float) -
 
     def copies() -> Iterator[Tensor]:
         for share in shares:
-            top = (ranks < (share * sizes.double() - 1e-9).ceil()).view_as(maps)
+            counts = (share * sizes.cpu().double() - 1e-9).ceil().long()
+            top = (ranks < counts.to(ranks.device)).view_as(maps)
             yield from (x.masked_fill(probe.layout.from_map(part & present), baseline) for part in (top, ~top))
 
     return torch.stack([at_class(logits.softmax(1), probe.predicted) for logits in logits_over(probe, copies())]).cpu()

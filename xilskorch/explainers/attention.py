@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import maximum_flow
 from torch import Tensor
 
+from .._utils.devices import to_device
 from ..probe import Needs, Probe, Transformer, in_passes
 from .base import Explainer
 from .requirements import ATTENTION, STREAM, Requirement
@@ -127,11 +128,11 @@ class AttentionFlow(_OnAttention):
             size = int(kept.sum())
             # The source is node 0, and each layer's edges lead to the nodes right after its own.
             blocks = sparse.block_diag(
-                [(e.double().cpu().numpy() * _FLOW_UNIT).round() for e in edges], "coo", np.int32
+                [(e.cpu().double().numpy() * _FLOW_UNIT).round() for e in edges], "coo", np.int32
             )
             graph = sparse.csr_array((blocks.data, (blocks.row, blocks.col + 1)), shape=(blocks.shape[1] + 1,) * 2)
             values = [maximum_flow(graph, 0, sink).flow_value for sink in range(graph.shape[0])[-size:]]
-            flow[kept] = torch.tensor(values, dtype=torch.float64).div(_FLOW_UNIT).to(flow)
+            flow[kept] = to_device(torch.tensor(values, dtype=torch.float64) / _FLOW_UNIT, flow.device, flow.dtype)
         return flows
 
 

@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, islice, repeat
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..probe import Features, Needs, Operation, Probe, at_class, divide, in_passes, logits_over, normalise
@@ -17,7 +18,7 @@ from .requirements import LAYER, POOLED, Requirement, final_pooling
 
 @dataclass(frozen=True, eq=False)
 class _OnLayer(Explainer):
-    """`layer` names the layer whose output is V. By default V is the last convolution's, or a last block's input."""
+    """`layer` names the layer whose output is V. By default V is the last that still has positions."""
 
     layer: str | None = None
 
@@ -35,7 +36,8 @@ class _OnLayer(Explainer):
         features = Features(probe, target, self.layer)
         if not features.has_positions:
             raise ValueError(
-                f"The layer {self.layer!r} has no positions to draw a map on. Choose a convolution or a block."
+                f"The layer {self.layer!r} has no positions to draw a map on, or holds them in windows. Choose a "
+                "convolution or a whole block."
             )
         return features
 
@@ -71,7 +73,8 @@ class CAM(Explainer):
     family, paper = "activation", "Zhou et al. 2016"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        features = Features(probe, target, raw=final_pooling(probe).input)  # type: ignore[union-attr]
+        pooling = cast(Operation, final_pooling(probe))
+        features = Features(probe, target, raw=pooling.input, channel_axis=_kept_axis(pooling))
         return features.to_input(features.weighted(features.total(features.gradient())))
 
 
@@ -83,7 +86,7 @@ class GradCAM(_WeightedChannels):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -107,7 +110,7 @@ class GradCAMPlusPlus(_WeightedChannels):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -133,7 +136,7 @@ class EigenCAM(_OnLayer):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -167,7 +170,7 @@ class EigenGradCAM(EigenCAM):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -191,7 +194,7 @@ class ScoreCAM(_WeightedChannels):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -219,7 +222,7 @@ class AblationCAM(_WeightedChannels):
     Parameters
     ----------
     layer : str or None, default=None
-        A name from `named_modules()`. By default the last convolution, or the input of a transformer's last block.
+        A name from `named_modules()`. By default the last that has positions.
 
     Examples
     --------
@@ -267,19 +270,40 @@ class FullGrad(Explainer):
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
         own, *others = self.terms(probe, target)
         total = probe.layout.from_map(probe.layout.to_map(normalise(own.abs(), probe.present)))
-        for term in (term for term in others if term.ndim > 2):
-            features = Features(probe, target, raw=term)
+        for term, (bias, _) in zip(others, self._biases(probe), strict=True):
+            if term.ndim <= 2:
+                continue
+            features = Features(probe, target, raw=term, channel_axis=_channel_axis(bias))
             if features.is_over_input:
                 total = total + features.to_input(features.normalise(features.values.abs()).sum(1, keepdim=True))
         return total
 
     def terms(self, probe: Probe, target: Tensor) -> list[Tensor]:
         """The input's term, then each bias's. In a ReLU network they sum to z_c."""
-        steps = probe.tape.leading_to(probe.logits)
-        biases = [(_bias(step), step.output) for step in steps]
-        pairs = [(probe.inputs, probe.inputs), *((bias, output) for bias, output in biases if bias is not None)]
+        pairs = [(probe.inputs, probe.inputs), *self._biases(probe)]
         slopes = probe.gradients(probe.logit(target), [output for _, output in pairs])
         return [factor * slope for (factor, _), slope in zip(pairs, slopes, strict=True)]
+
+    def _biases(self, probe: Probe) -> list[tuple[Tensor, Tensor]]:
+        """Each bias, with the output that it is part of."""
+        biases = [(_bias(step), step.output) for step in probe.tape.leading_to(probe.logits)]
+        return [(bias, output) for bias, output in biases if bias is not None]
+
+
+def _kept_axis(pooling: Operation) -> int:
+    """The axis of the channels in what a final pooling takes."""
+    before, after = pooling.input.detach(), pooling.output.detach().flatten(1)
+    if after.shape[1] != before.shape[1]:
+        return -1
+    if after.shape[1] != before.shape[-1]:
+        return 1
+    likeness = [F.cosine_similarity(before.movedim(axis, 1).flatten(2).sum(2), after).sum() for axis in (1, -1)]
+    return 1 if likeness[0] >= likeness[1] else -1
+
+
+def _channel_axis(bias: Tensor) -> int:
+    """A bias for channels that come first ends in axes of length one, which stand for the positions."""
+    return 1 if bias.ndim > 1 and bias.shape[-1] == 1 else -1
 
 
 def _bias(step: Operation) -> Tensor | None:

@@ -52,7 +52,7 @@ class Captum(Explainer):
 
         model, inputs = _Logits(probe), probe.inputs.detach().clone().requires_grad_()
         takes_layer = "layer" in inspect.signature(self.attribution).parameters
-        method = self.attribution(model, *[self._layer(probe.network.eager)] * takes_layer)
+        method = self.attribution(model, self._layer(probe.network.eager)) if takes_layer else self.attribution(model)
         rows = torch.arange(len(inputs), device=inputs.device)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="Setting (forward, )?backward hooks")

@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from torch import Tensor
 
+from .._utils.devices import to_device
 from ..probe import Needs, Probe, Transformer, at_class, normalise, sweep
 from ..probe.features import before_block
 from .attention import _OnAttention
@@ -82,7 +83,7 @@ class ViTCX(_OnLayer):
     def _merged(self, channels: Tensor) -> Tensor:
         masks = normalise(channels)
         if len(masks) > 1:
-            distances = np.nan_to_num(pdist(masks.flatten(1).double().cpu().numpy(), "cosine"), nan=1).clip(0)
+            distances = np.nan_to_num(pdist(masks.flatten(1).cpu().double().numpy(), "cosine"), nan=1).clip(0)
             groups = torch.from_numpy(fcluster(linkage(distances, "complete"), self.threshold, "distance")).long() - 1
             masks = normalise(torch.tensordot(F.one_hot(groups).T.to(masks), masks, 1))
         return masks[:, None]
@@ -125,10 +126,13 @@ class TIS(_OnAttention):
         )
 
     def _masks(self, transformer: Transformer, channels: Tensor) -> Tensor:
-        points = channels.unique(dim=0).double().cpu().numpy()
+        points = channels.unique(dim=0).cpu().double().numpy()
         if len(points) > self.n_masks:
             points = KMeans(self.n_masks, n_init=1, random_state=self.random_state).fit(points).cluster_centers_
-        centres, masks = torch.from_numpy(points).to(channels), channels.new_ones(len(points), transformer.n_tokens)
+        centres, masks = (
+            to_device(torch.from_numpy(points), channels.device, channels.dtype),
+            channels.new_ones(len(points), transformer.n_tokens),
+        )
         top = centres.topk((centres.shape[1] + 1) // 2).indices
         masks[:, transformer.placed] = torch.zeros_like(centres).scatter(1, top, 1)
         return masks

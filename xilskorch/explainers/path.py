@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import tee
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from numpy.polynomial.legendre import leggauss
@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from ..probe import Features, Probe, gradients_over, in_passes
+from ..probe.embedding import Embedding
 from .base import Explainer
 from .cam import _OnLayer
 from .gradient import _Slope
@@ -185,9 +186,9 @@ class DiscretizedIntegratedGradients(Explainer):
     family, cost, paper = "path", "`n_steps` forward and backward, and a search for neighbours", "Sanyal and Ren 2021"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
-        table = probe.network.eager.get_submodule(probe.network.traits.embedding or "")
+        module, embedding = probe.network.eager, cast(Embedding, probe.network.traits.embedding)
         ids, inverse = probe.batch.x.unique(return_inverse=True)
-        vocabulary = probe.held(table(torch.arange(len(table.weight), device=ids.device)))
+        vocabulary = probe.held(embedding.vectors(module, torch.arange(embedding.n_tokens, device=ids.device)))
         present = torch.ones_like(inverse, dtype=torch.bool) if probe.batch.present is None else probe.batch.present
         order = present.cumsum(1)
         fixed = (((order == 1) | (order == order[:, -1:])) & self.keep_ends)[..., None]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..probe import Operation, Probe
+from ..probe.axes import layer_named
 
 
 class Requirement(NamedTuple):
@@ -19,7 +20,9 @@ def _has_placed_tokens(probe: Probe) -> bool:
 
 def _has_layer(probe: Probe) -> bool:
     traits = probe.network.traits
-    return _has_placed_tokens(probe) if traits.has_stream else traits.last_convolution is not None
+    if traits.default_layer == "stage":
+        return layer_named(probe.network, probe.batch, None) is not None or traits.last_convolution is not None
+    return traits.default_layer is not None
 
 
 def final_pooling(probe: Probe) -> Operation | None:

@@ -32,7 +32,7 @@ def segment_rows(probe: Probe, segments: Segments) -> list[Tensor]:
 
 def segment(x: Tensor, layout: Layout, segments: Segments = None) -> np.ndarray:
     """An integer label per position of one row."""
-    row = x.detach().double().cpu().numpy()
+    row = x.detach().cpu().double().numpy()
     axis = layout.channel_axis if layout.channel_axis < 0 else 0
     has_channels = layout.is_image or layout.is_tokens
     positions = tuple(np.delete(row.shape, axis).tolist()) if has_channels else row.shape

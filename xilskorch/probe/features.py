@@ -1,14 +1,17 @@
 """A layer's output as channels on a grid, be it a convolution's or a sequence of tokens."""
 
+import math
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from .arithmetic import normalise
+from .axes import grid_of, layer_axes, layer_named
 from .probe import Probe
 from .taps import Change, after_last_convolution, after_layer, entrances
+from .traits import LayerAxes
 from .transformer import Transformer
 
 
@@ -24,6 +27,8 @@ class Features:
         A layer that the probe's needs list.
     raw : Tensor, default=None
         Any recorded tensor, in place of a layer's output.
+    channel_axis : int, default=1
+        Where `raw` has its channels. Those of a layer are found from what the module computes.
 
     Attributes
     ----------
@@ -42,24 +47,31 @@ class Features:
     (2, 20, 20)
     """
 
-    def __init__(self, probe: Probe, target: Tensor, layer: str | None = None, raw: Tensor | None = None) -> None:
-        self.probe, self.target, self.layer = probe, target, layer
+    def __init__(
+        self,
+        probe: Probe,
+        target: Tensor,
+        layer: str | None = None,
+        raw: Tensor | None = None,
+        channel_axis: int = 1,
+    ) -> None:
+        self.probe, self.target = probe, target
+        self.layer = layer_named(probe.network, probe.batch, layer) if raw is None else layer
         self.raw = probe.layer(layer) if raw is None else raw
         self.transformer: Transformer | None = None
-        self.row_axis, self.channel_axis = 0, 1
-        traits = probe.network.traits
-        if self.raw.ndim == 3 and traits.transformer:
+        self.row_axis, self.channel_axis = 0, channel_axis % self.raw.ndim  # the latter once the rows are first
+        self.has_rows = len(self.raw) == len(target)
+        if self.layer is not None and self.raw.ndim > 2:
+            axes = layer_axes(probe.network, probe.batch).get(self.layer, LayerAxes(0, 1))
+            self.has_rows, self.row_axis = axes.rows is not None, axes.rows or 0
+            self.channel_axis = axes.channels + (axes.channels < self.row_axis)
+        sizes = probe.network.traits.transformer
+        may_be_stream = self.raw.ndim == 3 and (self.layer is None or self.channel_axis == 2)
+        if may_be_stream and sizes and sizes.grid is not None:
             transformer = Transformer(probe, target)
             if transformer.by_row(self.raw).shape[:2] == (len(target), transformer.n_tokens):
-                self.transformer, self.row_axis, self.channel_axis = (
-                    transformer,
-                    int(traits.transformer.sequence_first),
-                    2,
-                )
-        if self.raw.ndim == 3 and probe.layout.is_tokens and self.raw.shape[:2] == probe.batch.x.shape:
-            looks_up = layer is not None and isinstance(probe.network.eager.get_submodule(layer), nn.Embedding)
-            if not self.transformer and (looks_up or traits.last_convolution is None):
-                self.channel_axis = 2
+                self.transformer, self.has_rows = transformer, True
+                self.row_axis, self.channel_axis = int(sizes.sequence_first), 2
         self.values = self.arrange(self.raw)
 
     @cached_property
@@ -72,21 +84,31 @@ class Features:
 
     @property
     def has_positions(self) -> bool:
-        return self.raw.ndim > 2 and len(self.values) == len(self.target)
+        return self.raw.ndim > 2 and self.has_rows
 
     @property
     def is_over_input(self) -> bool:
         """Whether its positions are known to be the input's, on a grid of any size."""
-        if self.channel_axis == 2:
-            return self.transformer is None or self.transformer.sizes.grid is not None
-        traits = self.probe.network.traits
-        return traits.transformer is None and self.has_positions and self.raw.ndim == len(traits.convolved_shape) + 1
+        if self.transformer or not self.has_positions:
+            return self.has_positions
+        layout, traits = self.probe.layout, self.probe.network.traits
+        if layout.is_tokens and self.channel_axis == 2:
+            return self.raw.shape[:2] == self.probe.batch.x.shape
+        return traits.transformer is None and self.values.ndim == len(traits.convolved_shape) + 1
 
     def arrange(self, raw: Tensor) -> Tensor:
         """A tensor that is laid out like the layer's output, in the layout of `values`."""
         if self.transformer:
             return self.transformer.on_grid(self.transformer.by_row(raw))
-        return raw.movedim(self.channel_axis, 1)
+        values = raw.movedim(self.row_axis, 0).movedim(self.channel_axis, 1)
+        traits, x = self.probe.network.traits, self.probe.batch.x
+        if values.ndim != 3:
+            return values
+        if traits.modality.kind in ("image", "volume") and len(traits.convolved_shape) != 2:  # patches in one row
+            grid = grid_of(values.shape[2], traits, x)
+            return values if grid is None else values[:, :, -math.prod(grid) :].unflatten(2, grid)
+        is_padded_inside = self.probe.layout.is_tokens and traits.last_convolution is None
+        return values[:, :, : x.shape[1]] if is_padded_inside else values
 
     def gradient(self, *, create_graph: bool | None = None) -> Tensor:
         """The logit's gradient in `values`."""
@@ -132,7 +154,7 @@ class Features:
         network = self.probe.network
         if self.layer is not None:
             return after_layer(network, self.layer, in_place)
-        if network.traits.has_stream:
+        if network.traits.default_layer == "block":
             return before_block(self.probe, -1, in_place)
         return after_last_convolution(network, in_place)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.modules import evaluating
+from .._utils.modules import evaluating, keeping_buffers
 from .._utils.randomness import seeded
 from ..data.batch import Batch, RowSource
 from .kernels.channels_last import FEWEST_ROWS, Kernels
@@ -42,12 +42,13 @@ def with_fast_kernels(network: Network, rows: RowSource, training: bool = False,
 def _trial(network: Network, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
     """The logits and their gradient in the input. The module and the random stream are left as they were."""
     module, x = network.eager, batch.x.detach().requires_grad_()
-    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
-    with seeded(0), evaluating(module), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-        try:
-            module.train(training)
-            logits = network(replace(batch, x=x), watchers=())
-            return logits.detach(), torch.autograd.grad(logits.square().sum(), x)[0]
-        finally:
-            for buffer, saved in buffers:
-                buffer.data.copy_(saved)
+    with (
+        seeded(0),
+        evaluating(module),
+        keeping_buffers(module),
+        torch.enable_grad(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        module.train(training)
+        logits = network(replace(batch, x=x), watchers=())
+        return logits.detach(), torch.autograd.grad(logits.square().sum(), x)[0]

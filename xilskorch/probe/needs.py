@@ -11,8 +11,8 @@ class Needs:
     Parameters
     ----------
     layers : tuple of str or None, default=()
-        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or else the last
-        convolution.
+        The layers whose output is read, by name. `None` stands for a transformer's last block's input, or the last
+        convolution, or where linear layers on positions follow that, the last layer that has positions.
     attention : bool, default=False
         Whether a transformer's blocks are recorded.
     attention_gradients : bool, default=False

@@ -92,7 +92,10 @@ class Network:
         Without `eager`, a compiled module runs compiled. Each training step has one `main` pass, which tells `parallel`
         that a backward pass will follow. A probe gives `watchers`, which see the module's own operations.
         """
-        eager = eager or self.traits.gives_probabilities or self.module is self.eager
+        gives_probabilities = self.traits.gives_probabilities
+        if self.eager.training and self.traits.trains_on_probabilities is not None:
+            gives_probabilities = self.traits.trains_on_probabilities
+        eager = eager or gives_probabilities or self.module is self.eager
         module = self.eager if eager else self.module
         with ExitStack() as stack:
             if main and self.parallel is not None:
@@ -105,7 +108,7 @@ class Network:
                 stack.enter_context(Kernels(for_probe=watchers is not None))
             for watcher in watchers or ():
                 stack.enter_context(watcher)
-            with Squashing() if self.traits.gives_probabilities else nullcontext() as squashing:
+            with Squashing() if gives_probabilities else nullcontext() as squashing:
                 scores = self.raw_scores(module, batch)
             logits = two_sided(squashing.undo(scores) if squashing else scores)
             return logits if self.autocast is None else logits.to(self.dtype)

@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch.backends import cudnn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..data.batch import Batch
+from .checkpointing import without_other_checkpoints, without_reentrant_checkpoints
 from .layout import Layout
 from .network import Network
 
@@ -34,8 +35,7 @@ def run_from(
         return inputs
 
     if traits.embedding is not None:
-        table = network.eager.get_submodule(traits.embedding)
-        with table.register_forward_hook(lambda _, args, output: enter(output).clone()):
+        with traits.embedding.tapped(network.eager, batch.x, enter):
             return network(batch, main=main, watchers=watchers)
     if not traits.takes_ids:
         batch = replace(batch, x=enter(batch.x))
@@ -50,10 +50,10 @@ def twice_differentiable(module: nn.Module) -> Iterator[None]:
     """
     with ExitStack() as stack:
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.enter_context(without_reentrant_checkpoints())
+        stack.enter_context(without_other_checkpoints())
         for layer in module.modules():
             if isinstance(layer, nn.RNNBase):
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            if vars(layer).get("gradient_checkpointing") is True:
-                vars(layer)["gradient_checkpointing"] = False
-                stack.callback(vars(layer).update, gradient_checkpointing=True)
+                stack.callback(setattr, cudnn, "enabled", cudnn.enabled)  # `flags` fails beside the newer settings
+                cudnn.enabled = False
         yield

@@ -174,7 +174,7 @@ class Probe:
     def inputs_of(self, batch: Batch) -> Tensor:
         """What `inputs` would be for other rows."""
         x, embedding = sized_like(batch.x, self.batch.x), self.network.traits.embedding
-        return x if embedding is None else self.network.eager.get_submodule(embedding)(x)
+        return x if embedding is None else embedding.vectors(self.network.eager, x)
 
     def uniform(self, shape: tuple[int, ...]) -> Tensor:
         """Random numbers in [0, 1) from the terms' own generator."""
@@ -202,16 +202,22 @@ class Probe:
         """The gradient of one score per row in `inputs`, or in a layer's output."""
         return self.gradients(score, [self.inputs if of is None else of], create_graph=create_graph)[0]
 
-    def gradients(self, score: Tensor, of: Sequence[Tensor], *, create_graph: bool | None = None) -> list[Tensor]:
-        """The gradients in several tensors, from one backward pass."""
+    def gradients(
+        self, score: Tensor, of: Sequence[Tensor], *, create_graph: bool | None = None, also: Sequence[Tensor] = ()
+    ) -> list[Tensor]:
+        """The gradients in several tensors, from one backward pass. It keeps any that it finds in `also` for later."""
         graph = self.create_graph if create_graph is None else create_graph
-        keys = [("gradient", id(score), id(tensor), graph) for tensor in of]
-        missing = {key: tensor for key, tensor in zip(keys, of, strict=True) if key not in self._cache}
+
+        def key(tensor: Tensor) -> tuple[Any, ...]:
+            return "gradient", id(score), id(tensor), graph
+
+        missing = [tensor for tensor in of if key(tensor) not in self._cache]
         if missing:
-            found = self._recording.backward(score, torch.ones_like(score), [*missing.values()], graph)
-            for (key, tensor), gradient in zip(missing.items(), found, strict=True):
-                self._cache[key] = gradient if graph else self.held(gradient), score, tensor
-        return [self._cache[key][0] for key in keys]
+            found = self._recording.backward(score, torch.ones_like(score), missing, graph, also)
+            for tensor, gradient in zip([*missing, *also], found, strict=True):
+                if gradient is not None:
+                    self._cache[key(tensor)] = gradient if graph else self.held(gradient), score, tensor
+        return [self._cache[key(tensor)][0] for tensor in of]
 
     def propagate(
         self, rules: Rules, seed: Tensor, to: Sequence[Tensor] | None = None, start: Tensor | None = None

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..data.batch import Batch
+from .axes import layer_named
 from .blocks import Blocks
 from .decomposition import Decomposition
 from .kernels.third_order import ThirdOrder
@@ -25,7 +26,7 @@ class Recording:
     """The differentiable input, and as far as they are needed, layers' outputs, attention and all operations."""
 
     def __init__(self, network: Network, batch: Batch, needs: Needs) -> None:
-        self.network, self.masks, self.needs = network, batch.masks, needs
+        self.network, self.batch, self.needs = network, batch, needs
         self.inputs: Tensor | None = None  # it stays None if X holds ids that no single table looks up
         self.layers: dict[str | None, Tensor] = {}
         self.blocks, self.tape, self.decomposition = Blocks(len(batch)), Tape(), Decomposition()
@@ -33,8 +34,8 @@ class Recording:
     def enter(self, inputs: Tensor) -> Tensor:
         """Start at the differentiable input, and give the tensor that the pass goes on with."""
         self.inputs = inputs if inputs.requires_grad else inputs.detach().requires_grad_()
-        if self.needs.decomposition and self.masks is not None:
-            weights = Layout(tuple(inputs.shape[1:]), self.network.traits).weights(self.masks)
+        if self.needs.decomposition and self.batch.masks is not None:
+            weights = Layout(tuple(inputs.shape[1:]), self.network.traits).weights(self.batch.masks)
             self.decomposition.track(self.inputs, self.inputs * weights)
         self.tape.start(self.inputs)
         return self.inputs
@@ -53,15 +54,16 @@ class Recording:
         ]
         yield from (watcher for watcher, is_needed in wanted if is_needed)
         for layer in needs.layers:
-            if layer is not None:
-                yield after_layer(self.network, layer, partial(self._keep, layer))
-            elif not traits.has_stream:
+            name = layer_named(self.network, self.batch, layer)
+            if name is not None:
+                yield after_layer(self.network, name, partial(self._keep, layer))
+            elif traits.default_layer != "block":
                 yield after_last_convolution(self.network, partial(self._keep, None))
 
     def layer(self, name: str | None) -> Tensor:
         if name not in self.needs.layers:
             raise ValueError(f"The layer {name!r} was not kept. Declare it: needs = Needs(layers=({name!r},)).")
-        if name is None and self.network.traits.has_stream:
+        if name is None and self.network.traits.default_layer == "block":
             self.layers[None] = self.blocks.found[-1].input  # type: ignore[assignment]
         if name not in self.layers:
             raise ValueError(f"The layer {name!r} does not run in the module's forward. Choose one that does.")
@@ -71,13 +73,19 @@ class Recording:
         """The masked features' share of the logits, if they were decomposed."""
         return self.decomposition[logits] if self.needs.decomposition and logits in self.decomposition else None
 
-    def backward(self, output: Tensor, seed: Tensor, to: Sequence[Tensor], graph: bool) -> list[Tensor]:
-        """The gradients of ⟨seed, output⟩ in recorded tensors. With `graph`, they can be differentiated again."""
-        found: Sequence[Tensor | None] = [None] * len(to)
-        if all(tensor.requires_grad for tensor in (output, *to)):
-            found = torch.autograd.grad(output, to, seed, True, graph, allow_unused=True)
+    def backward(
+        self, output: Tensor, seed: Tensor, to: Sequence[Tensor], graph: bool, also: Sequence[Tensor] = ()
+    ) -> list[Any]:
+        """The gradients of ⟨seed, output⟩ in recorded tensors. With `graph`, they can be differentiated again.
+
+        Those in `also` follow, each of which is None if the output does not depend on it.
+        """
+        tensors = [*to, *also]
+        found: Sequence[Tensor | None] = [None] * len(tensors)
+        if all(tensor.requires_grad for tensor in (output, *tensors)):
+            found = torch.autograd.grad(output, tensors, seed, True, graph, allow_unused=True)
         results = []
-        for tensor, gradient in zip(to, found, strict=True):
+        for tensor, gradient in zip(to, found, strict=False):
             if gradient is None:
                 where = next((f"layer {name!r}" for name, kept in self.layers.items() if kept is tensor), "input")
                 raise ValueError(
@@ -85,7 +93,7 @@ class Recording:
                     "in its forward, or choose another layer or method."
                 )
             results.append(gradient.contiguous() if tensor is self.inputs else gradient)
-        return results
+        return [*results, *found[len(to) :]]
 
     def _keep(self, layer: str | None, output: Tensor) -> Tensor:
         self.layers[layer] = output

@@ -1,13 +1,15 @@
 """What one trial pass shows about a module."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from ..data.modality import Modality
 from ..data.padding import Padding
 from .blocks import Block
+from .embedding import Embedding
 
-_MOST_EXTRA_TOKENS = 8  # class, distillation and register tokens
+MOST_EXTRA_TOKENS = 8  # class, distillation and register tokens
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Architecture:
         n_tokens = weights.shape[-1]
         layouts = {stream.shape[:2] for stream in streams}
         residual = len(streams) == len(blocks) and layouts in ({(n_rows, n_tokens)}, {(n_tokens, n_rows)})
-        fitting = [grid for grid in grids if not grid or 0 <= n_tokens - math.prod(grid) <= _MOST_EXTRA_TOKENS]
+        fitting = [grid for grid in grids if not grid or 0 <= n_tokens - math.prod(grid) <= MOST_EXTRA_TOKENS]
         return cls(
             n_blocks=len(blocks),
             n_heads=weights.shape[:-2].numel() // n_rows,
@@ -41,18 +43,30 @@ class Architecture:
         )
 
 
+class LayerAxes(NamedTuple):
+    """Where a layer's output has its rows and its channels. Its other axes are positions."""
+
+    rows: int | None  # None if they share an axis with something else, as windows do
+    channels: int
+    is_stage: bool = False  # whether the module's output depends on it in several positions, after one call
+
+
 @dataclass(frozen=True)
 class Traits:
     modality: Modality = Modality("table")  # noqa: RUF009  (it is frozen)
     takes_ids: bool = False  # X holds integers to look up, not values
-    embedding: str | None = None  # the layer that looks up X
+    embedding: Embedding | None = None
     padding: Padding | None = None
     unnamed: tuple[str, ...] = ()  # see `unnamed_inputs`
-    gives_probabilities: bool = False
+    gives_probabilities: bool = False  # in evaluation mode
+    trains_on_probabilities: bool | None = field(default=None, compare=False)  # None if that mode was not tried
     n_outputs: int = 0
     last_convolution: int | None = None  # its number among the convolutions that run
     convolved_shape: tuple[int, ...] = ()  # of a row as it enters the first convolution
+    convolved_grids: tuple[tuple[int, ...], ...] = ()  # the positions that the convolutions give
+    has_layers_after_convolutions: bool = False  # linear ones, which still work on positions
     transformer: Architecture | None = None
+    layers: dict[str, LayerAxes] = field(default_factory=dict, compare=False)  # `layer_axes` fills it when asked
     fast: bool = False  # whether it gives the same results on `Kernels`
 
     @property
@@ -63,6 +77,15 @@ class Traits:
     def has_stream(self) -> bool:
         """Whether it is a transformer with residual sums."""
         return self.transformer is not None and self.transformer.width > 0
+
+    @property
+    def default_layer(self) -> Literal["block", "stage", "convolution"] | None:
+        """What Grad-CAM reads: the last block's input, the last layer that has positions, or the last convolution."""
+        if self.transformer is not None and self.has_stream and self.transformer.grid is not None:
+            return "block"
+        if self.has_layers_after_convolutions and self.modality.is_grid:
+            return "stage"
+        return None if self.last_convolution is None else "convolution"
 
 
 def token_grids(row: tuple[int, ...], convolved: list[tuple[int, ...]]) -> list[tuple[int, ...]]:

@@ -62,8 +62,8 @@ class Transformer:
         blocks = self.blocks if probe.needs.attention_gradients else self.blocks[-1:]
         ends = probe.blocks.stream, probe.blocks.final_norm and probe.blocks.final_norm.output
         others = [*(tensor for block in blocks for tensor in (block.weights, block.input)), *ends]
-        wanted = [of, *(tensor for tensor in others if tensor is not None)]
-        return probe.gradients(probe.logit(self.target), wanted, create_graph=create_graph)[0]
+        also = [tensor for tensor in others if tensor is not None]
+        return probe.gradients(probe.logit(self.target), [of], create_graph=create_graph, also=also)[0]
 
     def map_gradients(self, *, create_graph: bool | None = None) -> list[Tensor]:
         """G, the logit's gradient in A."""

@@ -46,9 +46,12 @@ def _attend(
     return (F.dropout(weights, dropout_p) @ value).masked_fill(bias.isneginf().all(-1, keepdim=True), 0)
 
 
-def _addmm(func: Any, bias: Tensor, x: Tensor, weight: Tensor, **factors: Any) -> Tensor:
-    return func(bias, x, weight, **factors) if factors or bias.ndim != 1 else F.linear(x, weight.T, bias)
+def _addmm(func: Any, input: Tensor, mat1: Tensor, mat2: Tensor, **factors: Any) -> Tensor:
+    return func(input, mat1, mat2, **factors) if factors or input.ndim != 1 else F.linear(mat1, mat2.T, input)
 
 
-def _baddbmm(func: Any, bias: Tensor, first: Tensor, second: Tensor, **factors: Any) -> Tensor:
-    return func(bias, first, second, **factors) if factors else first @ second + bias
+def _baddbmm(func: Any, input: Tensor, batch1: Tensor, batch2: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    product = batch1 @ batch2 if alpha == 1 else (batch1 @ batch2) * alpha
+    if beta == 0:  # then `input` may hold anything
+        return product
+    return product + (input if beta == 1 else input * beta)

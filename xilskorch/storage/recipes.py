@@ -1,6 +1,9 @@
 """How to build a bundled or Hugging Face module, or a tokenizer, again."""
 
 import json
+import re
+from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 from torch import nn
@@ -34,18 +37,44 @@ def rebuild_module(described: dict[str, Any]) -> nn.Module:
     module = None
     if "bundled" in described:
         module = MODELS[described["bundled"]](**decode(described["options"]))
-    elif "config" in described and not described["config"]["model_type"].startswith("timm"):
-        transformers = import_transformers()
-        config = transformers.AutoConfig.for_model(**_harmless(described["config"]))
-        attention = described["attention"] if described["attention"] in _ATTENTION else "eager"
-        head = getattr(transformers, _HEADS[described["head"]])
-        module = head.from_config(config, attn_implementation=attention, trust_remote_code=False)
-    if module is None or _layers(module) != described["layers"]:
+    elif "config" in described and _needs_no_download(described["config"]):
+        module = _from_config(described)
+    if module is None or not _has_same_layers(module, described):
         raise ValueError(
             f"This model's module, {described['class']}, cannot be rebuilt from the file. Pass its class or an "
             "instance as module=, on the command line as --module, or in a spec as class."
         )
     return module
+
+
+def _from_config(described: dict[str, Any]) -> nn.Module:
+    transformers, options = import_transformers(), _harmless(described["config"])
+    options["architectures"] = [described["class"]]  # it chooses among a family's heads
+    if "BigBirdSelfAttention" in described["layers"]:  # it exchanges its own layers when it meets a short text
+        options["attention_type"] = "original_full"
+    attention = described["attention"] if described["attention"] in _ATTENTION else "eager"
+    head = getattr(transformers, _HEADS[described["head"]])
+    config = transformers.AutoConfig.for_model(**options)
+    return head.from_config(config, attn_implementation=attention, trust_remote_code=False)
+
+
+def _needs_no_download(config: dict[str, Any]) -> bool:
+    """timm fetches an architecture that is named like hf-hub:owner/name, and some arguments name files."""
+    if not config["model_type"].startswith("timm"):
+        return True
+    arguments = config.get("model_args") or {}
+    names_files = any(word in key for key in arguments for word in ("pretrained", "checkpoint", "cache"))
+    return re.fullmatch(r"[\w.]+", str(config.get("architecture"))) is not None and not names_files
+
+
+def _has_same_layers(module: nn.Module, described: dict[str, Any]) -> bool:
+    """Releases of transformers arrange a model differently. Its weights must fit anyway, so the rest is compared."""
+    built, saved = _layers(module), described["layers"]
+    if "config" not in described or described["config"].get("transformers_version") == version("transformers"):
+        return built == saved
+    homes = nn.modules.activation, nn.modules.pooling, import_module("transformers.activations")
+    without_weights = {name for home in homes for name in vars(home)} - {"Module", "Softmax"}
+    return without_weights.intersection(built) == without_weights.intersection(saved)
 
 
 def describe_tokenizer(given: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A checkpoint's weights in a module."""
 
+import copy
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from .._utils.extras import quiet_transformers
 from ..models import SelfSizing
 
 _WRAPPERS = "module.", "_orig_mod.", "model."
@@ -21,6 +23,8 @@ def with_weights(module: nn.Module, weights: Path | Mapping[str, Tensor]) -> nn.
     for prefix in _WRAPPERS:
         if state.keys() != module.state_dict().keys() and all(key.startswith(prefix) for key in state):
             state = {key.removeprefix(prefix): value for key, value in state.items()}
+    if state.keys() != module.state_dict().keys() and hasattr(module, "from_pretrained"):
+        state = _under_todays_names(module, state)
     if isinstance(module, SelfSizing) and "head.weight" in state:
         module.size_for(len(state["head.weight"]))
     try:
@@ -35,6 +39,20 @@ def with_weights(module: nn.Module, weights: Path | Mapping[str, Tensor]) -> nn.
         if name in state and state[name].dtype != buffer.dtype:
             buffer.data = state[name].to(buffer.device)
     return module
+
+
+def _under_todays_names(module: Any, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """transformers renames weights from one release to the next, and knows the earlier names."""
+    with quiet_transformers():
+        loaded, report = type(module).from_pretrained(
+            None,
+            config=copy.deepcopy(module.config),
+            state_dict=dict(state),
+            dtype=next(value.dtype for value in state.values() if value.is_floating_point()),
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    return state if any(report.values()) else loaded.state_dict()
 
 
 def _read(path: Path) -> Mapping[str, Tensor]:

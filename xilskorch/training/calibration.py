@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._utils.devices import to_device
+from .._utils.devices import to_device, widened
+from .._utils.modules import total_norm
 from .processes import Processes
 from .step import Step
 
@@ -55,12 +56,12 @@ class Calibration:
 
     def step(self, value: Tensor) -> None:
         self.steps += 1
-        size = value.detach().abs().double().nan_to_num(0, posinf=0)  # loss scaling skips a step that overflows
-        self.peak = size.maximum(self.peak.to(size))
+        size = widened(value.detach().abs()).nan_to_num(0, posinf=0)  # loss scaling skips a step that overflows
+        self.peak = size.maximum(to_device(self.peak, size.device))
         if self.budget is not None:
             # λ stops growing once the term has all but vanished.
             vanished = (_VANISHED_IF_TRAINED if self.trained else _VANISHED) * self.peak
-            lam, before = size.new_full((), self.budget) / (size + vanished + 1e-20), self.lam.to(size)
+            lam, before = size.new_full((), self.budget) / (size + vanished + 1e-20), to_device(self.lam, size.device)
             lam = before.clamp(lam, lam * _MOST_PULL / PULL) if self.trained else lam
             self.lam = lam.where(size > 0, before)
 
@@ -100,14 +101,14 @@ class Restraint:
 
         self.counts = to_device(self.counts, logits.device)
         if self.is_counting:
-            self.counts = self.counts + counts if len(self.counts) else counts.double()
+            self.counts = self.counts + counts if len(self.counts) else widened(counts)
         guessing = task.guessing_loss(self.counts).clamp_min(1e-6).float()
         share = (total_loss[0] / counts.sum() / guessing).nan_to_num(1).clamp_max(2)
         self.recent = share if self.recent is None else share.lerp(self.recent.to(share), _SKILL_MEMORY)
 
     def state(self) -> Tensor:
         recent = math.nan if self.recent is None else float(self.recent)
-        return torch.cat([torch.tensor([recent], dtype=torch.float64), self.counts.cpu()])
+        return torch.cat([torch.tensor([recent], dtype=torch.float64), self.counts.cpu().double()])
 
     def restore(self, state: Tensor) -> None:
         self.recent, self.counts = None if state[0].isnan() else state[0].float(), state[1:].clone()
@@ -119,6 +120,4 @@ class Restraint:
 
 def gradient_norm(value: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     gradients = torch.autograd.grad(value, parameters, retain_graph=True, allow_unused=True)
-    return nn.utils.get_total_norm([gradient.double() for gradient in gradients if gradient is not None]).to(
-        value.device, torch.float64
-    )
+    return widened(total_norm([widened(gradient) for gradient in gradients if gradient is not None]).to(value.device))

@@ -19,6 +19,7 @@ from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.records import RecordReader
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
+from ..probe.checkpointing import without_reentrant_checkpoints
 from .losses import Losses, check_criterion
 from .prior import PriorTraining
 from .processes import Processes
@@ -163,8 +164,9 @@ class XILLoss(nn.Module):
         device_type = network.device.type
         if torch.is_autocast_enabled(device_type):  # it is for the module's passes, and not for the terms' arithmetic
             network = replace(network, autocast=torch.get_autocast_dtype(device_type))
-        with _without_autocast(network.device):
-            return Step(self.weights.methods(sampler), sampler, network, batch, is_training)
+        methods = self.weights.methods(sampler)
+        with _without_autocast(network.device), without_reentrant_checkpoints() if methods else nullcontext():
+            return Step(methods, sampler, network, batch, is_training)
 
     def add_terms(self, prediction: Tensor, step: Step, processes: Processes) -> Losses:
         """The second half: the terms beside the prediction loss. The estimator's `get_loss` calls it too."""
@@ -183,7 +185,7 @@ class XILLoss(nn.Module):
         model = unwrapped(self.model)
         if self._traits is None:
             with _without_autocast(next(model.parameters()).device):
-                network = inspect_module(model, given.batch.head(), given.arguments, self.stated)
+                network = inspect_module(model, given.batch.head(), given.arguments, self.stated, training=True)
                 rows = RowsAtHand(network.prepare(given.batch), len(given.batch), None)
                 self._traits = with_fast_kernels(network, rows, training=True, many_passes=True).traits
         network = Network(self.model, self._traits, given.arguments, read=partial(as_rows, tokenizer=self.tokenizer))

@@ -48,7 +48,7 @@ class FeedbackSampler:
         # Drawing a rare class more often has the same mean as weighing its few rows up, and far less noise.
         self.odds = None
         if class_weight is not None and self.borrows:
-            self.odds = np.cumsum(class_weight.double().cpu().numpy()[rows.own_targets])
+            self.odds = np.cumsum(class_weight.cpu().double().numpy()[rows.own_targets])
 
     @property
     def coverage(self) -> Coverage:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._utils.devices import widened
 from .._utils.modules import trainable_parameters
 from ..methods import Method
 from ..methods.base import Coverage
@@ -63,7 +64,7 @@ class TermWeights:
         if not losses.terms and processes.count == 1:
             return
         absent = losses.prediction.new_zeros(())
-        local = torch.stack([losses.terms.get(name, absent).detach().double() for name in self.calibrations])
+        local = torch.stack([widened(losses.terms.get(name, absent).detach()) for name in self.calibrations])
         values = dict(zip(self.calibrations, processes.mean_of_nonzero(local), strict=True))
         due = {name: value for name, value in values.items() if self.calibrations[name].is_due and value != 0}
         if due:

@@ -1,9 +1,13 @@
 """The `xilskorch` command. Heavy imports wait until a command needs them."""
 
+import errno
+import io
 import json
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -27,9 +31,13 @@ Overrides = Annotated[
 
 
 @app.callback()
-def _show_warnings_as_notes(context: typer.Context) -> None:
+def _set_up_output(context: typer.Context) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected one a code page, which lacks most signs
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     context.with_resource(warnings.catch_warnings())
-    warnings.showwarning = lambda message, *args, **kwargs: typer.echo(f"Note: {message}", err=True)
+    show_once = cache(lambda message: typer.echo(f"Note: {message}", err=True))
+    warnings.showwarning = lambda message, *args, **kwargs: show_once(str(message))
 
 
 Out = Annotated[Path | None, typer.Option(help="The folder for the results.", show_default="results/SPEC")]
@@ -53,6 +61,8 @@ def run(
         feedback = sweep.experiment.data.feedback
         if feedback:
             typer.echo(f"Using {len(feedback)} annotations from {feedback.path}", err=True)
+        if len(sweep.done) < len(sweep.keys):
+            _describe(sweep, in_full=False)
         try:
             results = sweep.run(jobs, scheduler)
         except KeyboardInterrupt:
@@ -61,7 +71,8 @@ def run(
     from .report import for_terminal
 
     if results.scores:
-        files = results.draw()
+        with _refusing_bad_input():
+            files = results.draw()
         console = Console()
         console.print(for_terminal(results.frame, console.width))
         typer.echo(f"Wrote {', '.join(files)} to {results.folder}")
@@ -73,11 +84,25 @@ def run(
 
 @app.command()
 def check(spec: SpecName, out: Out = None, overrides: Overrides = None) -> None:
-    """Validate a spec without training anything, and count its jobs."""
+    """Validate a spec without training anything, show how its data and marks are read, and count its jobs."""
     with _refusing_bad_input():
         sweep = _sweep(spec, out, overrides)
+        _describe(sweep, in_full=True)
     counts = f"{len(sweep.spec.runs)} runs, {len(sweep.keys)} jobs"
     typer.echo(f"The spec is valid: {counts}, of which {len(sweep.done)} are finished in {sweep.folder}")
+
+
+def _describe(sweep: "Sweep", in_full: bool) -> None:
+    """For `check` this is the result. Before a run it is a note, without the marks."""
+    from .experiments.describing import choices_in, draw_marks, marks_in
+
+    for number, (run, train, test) in enumerate(sweep.distinct_data()):
+        lines = [*choices_in(sweep.spec.settings(run), train, test), *(marks_in(train) if in_full else ())]
+        picture = sweep.folder / ("marks.png" if number == 0 else f"marks-{number + 1}.png")
+        if in_full and draw_marks(train, picture):
+            lines.append(f"{picture} shows a few.")
+        if lines:
+            typer.echo("\n".join([f"The run {run} has other data:", *lines] if number else lines), err=not in_full)
 
 
 @app.command()
@@ -156,6 +181,10 @@ def predict(
     module: Annotated[
         str | None, typer.Option(metavar="mine.Net", help="The model's own class, from the working directory.")
     ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="How the tables are written: encoding=cp1252."),
+    ] = None,
 ) -> None:
     """Predict with a saved model, through its saved preprocessing."""
     if explain and not out:
@@ -165,7 +194,7 @@ def predict(
     from .experiments.predicting import Predictions
 
     with _refusing_bad_input():
-        predictions = Predictions(model, files, module, explain or [])
+        predictions = Predictions(model, files, module, explain or [], options or [])
         if out is None:
             return typer.echo(as_csv(predictions.frame), nl=False)
         written, earlier = predictions.write(out)
@@ -213,7 +242,12 @@ def _refusing_bad_input() -> Iterator[None]:
     except (ValueError, ImportError) as error:
         _fail(str(error), status=2)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}. Check the paths." if error.filename else str(error), status=2)
+        remedy = (
+            "Make room, and try again."
+            if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+            else "Check the paths."
+        )
+        _fail(f"{error.filename}: {error.strerror}. {remedy}" if error.filename else str(error), status=2)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -7,6 +7,7 @@ import sklearn
 import torch
 import zoo
 from networks import cnn, mlp, quiet, weights
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
@@ -147,3 +148,25 @@ def test_a_texts_mask_by_row_is_a_list_of_spans():
 def test_bad_masks_by_row_are_named(few, message, table):
     with pytest.raises(ValueError, match=message):
         WithMasks(table[0], few)
+
+
+def test_a_wrapper_may_make_masks_by_row_for_the_rows_of_its_fold(table):
+    class Marking(ClassifierMixin, BaseEstimator):
+        def __init__(self, masks=None):
+            self.masks = masks
+
+        def fit(self, X, y):
+            self.net_ = quiet(mlp).fit(X, y, masks=self.masks or {0: table[2][0]})
+            return self
+
+        def predict(self, X):
+            return self.net_.predict(X)
+
+    assert len(cross_validate(Marking(), *table[:2], cv=2, error_score="raise")["test_score"]) == 2
+    with pytest.raises(ValueError, match="cannot split masks"):
+        cross_validate(Marking({0: table[2][0]}), *table[:2], cv=2, error_score="raise")
+
+
+def test_masks_over_everything_are_refused(table):
+    with pytest.raises(ValueError, match="cover the whole of each marked row"):
+        quiet(mlp).fit(*table[:2], masks={3: np.ones(5)})

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from xilskorch.cli import app
 from xilskorch.experiments.spec_file import SpecError
 from xilskorch.files.holdout import held_out
-from xilskorch.files.table import Table
+from xilskorch.files.tables.table import Table
 
 DATA = {"table": "t.csv", "label": "diagnosis", "groups": "patient", "irrelevant": ["hospital"]}
 FRAME = patients(80)
@@ -97,8 +97,8 @@ def changed(column, row, value):
         (csv() + "a,b,c,d,e,f,g\n", {}, "line 82: This row has 7 cells"),
         (csv() + csv(), {}, "line 82: The header stands here again"),
         (csv() + '"a,b\n', {}, "line 82: A quote is out of place"),
-        (csv().replace("weight", "Marker"), {}, "several columns named 'marker'"),
-        (csv().replace("North", "Nörth").encode("cp1252"), {}, "UTF-8"),
+        (csv().replace("weight", "Diagnosis"), {}, "several columns named 'diagnosis'"),
+        (csv().replace("North", "Nörth").encode("cp1252"), {}, "not text in UTF-8. Set encoding: cp1252"),
         ("", {}, "is empty"),
         (csv(), {"label": "diagnose"}, r"data\.label: .*Did you mean 'diagnosis'"),
         (csv(), {"label": None}, r"data\.label: Name the column"),
@@ -121,13 +121,13 @@ def test_the_remedies_work(tmp_path):
     assert {
         *load(tmp_path, csv(FRAME.assign(marker="1,234"), sep=";"), decimal=",", drop="weight")[0].cells.marker
     } == {1.234}
-    assert "marker=7" in load(tmp_path, csv(FRAME.assign(marker=7.0)), categories="marker")[0].X
+    assert "marker=7.0" in load(tmp_path, csv(FRAME.assign(marker=7.0)), categories="marker")[0].X
     with pytest.warns(UserWarning, match="'note' is left out"):
         assert "note" not in load(tmp_path, csv(FRAME.assign(note=[f"n{n}" for n in range(80)])))[0].cells
 
 
 def test_a_test_file_is_read_like_the_training_file(tmp_path):
-    later = FRAME[:4].assign(patient="new", hospital=["NORTH", "East", "South", "South"], diagnosis="Ill")
+    later = FRAME[:4].assign(patient="new", hospital=["NORTH", "East", "South", "South"], diagnosis="Ill", weight=7)
     (tmp_path / "later.csv").write_text(csv(later.iloc[:, ::-1].rename(columns=str.title), sep=";", decimal=","))
     train, test = load(tmp_path, csv(), test="later.csv")
     assert (len(train), [*test.X], test.y.tolist()) == (80, [*train.X], ["ill"] * 4)
@@ -196,8 +196,9 @@ def test_a_text_spec_removes_a_word(tmp_path):
 def test_sst2_and_imdb_load_as_they_lie(tmp_path, large_data):
     folder = Path(os.environ["XILSKORCH_DATA"]).absolute()
     data = {"texts": str(folder / "sst2/train.tsv"), "test": str(folder / "sst2/test.tsv"), "irrelevant": "movie"}
-    train, test = loaded(tmp_path, **data)
-    assert (len(train), len(test), test.X[0][:11], {*train.y}) == (6920, 1821, "no movement", {0, 1})
+    with pytest.warns(UserWarning, match="2 of the 1821 test rows are copies"):
+        train, test = loaded(tmp_path, **data)
+    assert (len(train), len(test), test.X[0][:11], {*train.y}) == (6920, 1819, "no movement", {0, 1})
     reviews(tmp_path)
     options = {"model": {"pretrained": "tiny"}, "train": {"max_epochs": 1, "batch_size": 512}, "runs": {"auto": {}}}
     assert run(tmp_path, data | {"text": 0, "label": 1}, **options).notna().all(axis=None)

@@ -204,7 +204,7 @@ def test_predict_on_a_table_in_another_format_without_labels(tmp_path):
     new.assign(HOSPITAL="East").to_csv(path)
     assert "never seen 'East'" in cli("predict", model, path).stderr
     new.drop(columns="MARKER").to_csv(path)
-    assert "Unknown column 'marker'" in cli("predict", model, path, status=2).stderr
+    assert "lacks the column 'marker', which the model needs" in cli("predict", model, path, status=2).stderr
 
 
 def test_predict_on_texts(tmp_path):

@@ -12,8 +12,9 @@ import gc
 import inspect
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from numbers import Integral
 
 import torch
 from torch import nn
@@ -25,9 +26,28 @@ _SPLITTERS = "sklearn.model_selection", "sklearn.calibration", "sklearn.ensemble
 _FRAMES_FROM_SEARCH_TO_SCORER = 6
 
 
-def is_inside_a_split() -> bool:
-    """Whether scikit-learn has drawn the rows of this call from a larger X."""
-    return any(caller.startswith(_SPLITTERS) for caller in _calling_modules())
+def is_passed_through_a_split(masks: object) -> bool:
+    """Whether scikit-learn has drawn the rows of this call from a larger X, and was handed these masks or their like.
+
+    Masks that a wrapper's own `fit` makes are for the rows that it was given.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").startswith(_SPLITTERS):
+            for name, value in frame.f_locals.items():
+                if "params" in name or "kwargs" in name:
+                    if _holds_dict_of_rows(value):
+                        return True
+                elif "estimator" in name and any(held is masks for held in getattr(value, "__dict__", {}).values()):
+                    return True
+    return False
+
+
+def _holds_dict_of_rows(params: object, name: object = "") -> bool:
+    if not isinstance(params, Mapping):
+        return False
+    if params and all(isinstance(key, Integral) for key in params):
+        return not str(name).endswith("class_weight")
+    return any(_holds_dict_of_rows(value, key) for key, value in params.items())
 
 
 def is_scoring_a_fold() -> bool:

@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,16 @@ import pandas as pd
 def write_whole(path: Path, contents: bytes) -> None:
     """The file is then either as it was, or complete."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.part")  # the processes of one fit may all save its model
-    with partial.open("wb") as file:
-        file.write(contents)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def set_aside(folder: Path, names: Iterable[str]) -> Path | None:

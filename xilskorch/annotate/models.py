@@ -1,6 +1,7 @@
 """The page's models: the first one that a spec describes, and those that were saved since."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
@@ -10,6 +11,7 @@ from ..callbacks import EachStep, count_steps
 from ..data.split import Split
 from ..estimators.classifier import XILClassifier
 from ..experiments.data import as_the_spec_has_it
+from ..experiments.table_defaults import against_overfitting
 from .background import Busy
 from .revisions import Revision, Revisions
 
@@ -45,6 +47,9 @@ class SessionModels:
         share = 1 / count_steps(self.fresh, len(self.train), epochs)
         return [*(self.fresh.callbacks or []), EachStep(lambda: advance(share))]
 
-    def train_plainly(self, advance: Callable[[float], None]) -> XILClassifier:
-        net = clone(self.fresh).set_params(callbacks=self.callbacks(self.fresh.max_epochs, advance))
-        return net.fit(self.train.X, self.train.y, xil=[])
+    def train_plainly(self, advance: Callable[[float], None], tunes: bool) -> XILClassifier:
+        net = clone(self.fresh)
+        if tunes:
+            unmarked = replace(self.train, masks=None, reward_masks=None)
+            net.set_params(**against_overfitting(clone(net).set_params(xil=[]), unmarked))
+        return net.set_params(callbacks=self.callbacks(net.max_epochs, advance)).fit(self.train.X, self.train.y, xil=[])

@@ -14,13 +14,13 @@ from ..evaluation.context import examining
 from ..evaluation.explaining import by_name, suited
 from ..evaluation.proof import comparison
 from ..experiments.build import build_explainers, build_net, importing_from, spec_errors_at
-from ..experiments.data import Data, marked, warn_of_strays
+from ..experiments.data import Data, marked, require_test_rows, warn_of_strays
 from ..experiments.proving import proof_rows
 from ..experiments.spec import Run, Spec
 from ..experiments.spec_file import SpecError
+from ..experiments.table_defaults import is_tuned
 from ..interaction import STRATEGIES, FeedbackLoop, Marking
 from ..plot.figures import strength
-from ..storage import saved_preprocessing
 from .background import BackgroundJob
 from .mark_editor import MarkEditor
 from .models import SessionModels
@@ -141,12 +141,12 @@ class AnnotationSession:
     def _splits(self) -> tuple[Split, Split]:
         """Earlier models keep their test rows and their preprocessing. New rows are for training."""
         index, first = self.revisions.index, self.revisions.path(0)
-        steps = saved_preprocessing(first) if index.revisions else None
-        train, test = self.data.splits(_RUN, self.seed, index.test_keys, steps)
+        train, test = self.data.splits(_RUN, self.seed, index.test_keys, first if index.revisions else None)
         classes = [*map(str, np.unique(train.y))]
         if index.revisions and not (len(test) and classes == index.classes):
             self.revisions.forget()
             return self._splits()
+        require_test_rows(test)
         self.revisions.index.classes = classes
         if train.preprocessing is None:  # bundled masks would leave nothing to mark, so they serve the scores only
             return replace(train, masks=None, reward_masks=None), test
@@ -171,7 +171,8 @@ class AnnotationSession:
     def _train_first(self) -> None:
         """A model with `weights` is taken as it is."""
         has_weights = _stamp(self.spec.model.get("weights")) is not None
-        net = self.models.untrained if has_weights else self.models.train_plainly(self.job.advance)
+        tunes = is_tuned(self.spec.settings(_RUN), self.train)
+        net = self.models.untrained if has_weights else self.models.train_plainly(self.job.advance, tunes)
         self.models.add(net, Revision(after={"accuracy": net.score(self.test.X, self.test.y)}))
 
     def _revise(self, epochs: int) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from ..data.framing import Framing
 from ..data.split import Split
 from ..data.words import pieces_of
 from ..files import ImageFiles
-from ..files.image_files import frames_of, opened, pixels
+from ..files.image_files import opened, pixels
 from ..interaction.feedback_file import Marks
 from ..interaction.row_formats import covered, runs
 
@@ -48,7 +49,7 @@ class View(ABC):
 
 
 class ImageView(View):
-    """The photo is shown as it is. Marks and maps have the model's resolution."""
+    """The photo is shown as it is, as far as the model sees it. Marks and maps have the model's resolution."""
 
     kind = "images"
 
@@ -56,10 +57,12 @@ class ImageView(View):
         X = self.rows.X
         if isinstance(X, ImageFiles):
             path = X.paths[X.index[row]]
-            height, width = frames_of([path])[0].size
-            zoom = min(1, _MOST_SIDE / max(height, width))
+            (height, width), (left, top, right, bottom) = X.frames[X.index[row]].size, X.window(row)
+            zoom = min(1, _MOST_SIDE / max(height * (bottom - top), width * (right - left)))
+            scaled = math.ceil(height * zoom), math.ceil(width * zoom)
+            shown = math.ceil(scaled[0] * (bottom - top)), math.ceil(scaled[1] * (right - left))
             with opened(path) as file:
-                values = pixels(file, (math.ceil(height * zoom), math.ceil(width * zoom)))
+                values = pixels(file, Framing(shown, scaled))
         else:
             values = X[row].transpose(1, 2, 0)
         if values.dtype != np.uint8:  # 16-bit files often use a small part of their range

@@ -97,7 +97,7 @@ def _with_carried_masks(X: Any, masks_by_kind: dict[str, Any]) -> tuple[Any, dic
         X, given = X.X, given | X.feedback
     X = as_dataset(X)
     for kind in [kind for kind, masks in given.items() if is_dict(masks)]:
-        refuse_rows_of_a_split(kind)
+        refuse_rows_of_a_split(given[kind], kind)
         given[kind] = from_rows(given[kind], kind, X)
     return X, {kind: given[kind] for kind in KINDS if given.get(kind) is not None}
 

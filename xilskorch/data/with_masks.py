@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from torch.utils.data import Dataset, Subset
 
-from .._utils.introspection import is_inside_a_split
+from .._utils.introspection import is_passed_through_a_split
 from .lazy import SparseMasks
 from .loaders import as_dataset
 from .masks import KINDS, Rule, Shape, align, check_masks, is_dict, is_text, to_array
@@ -132,9 +132,9 @@ def check_row_mask(mask: Any, name: str, X: Any) -> Any:
     return check_masks(mask.to_frame().T if isinstance(mask, pd.Series) else to_array(mask)[None], name, X)
 
 
-def refuse_rows_of_a_split(name: str) -> None:
+def refuse_rows_of_a_split(masks: Mapping[Any, Any], name: str) -> None:
     """scikit-learn hands a dict to every fold as it is, where its keys would stand for other rows."""
-    if is_inside_a_split():
+    if is_passed_through_a_split(masks):
         raise ValueError(
             f"scikit-learn cannot split {name} that are given as {{row: mask}}. Pass WithMasks(X, {name}=...) as X, "
             f"or for a Pipeline, WithMasks(X, {name}=...).{name} as {name}."

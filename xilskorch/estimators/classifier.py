@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from skorch.callbacks import LRScheduler
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ from ..callbacks import OneCycle
 from ..data.batch import Batch
 from ..data.fingerprints import fingerprints
 from ..data.loaders import as_dataset
+from ..data.rows import Rows
+from ..data.with_masks import WithMasks
 from ..evaluation.explaining import explain
 from ..training.learning_rate import RATES
 from ..training.losses import Losses
@@ -205,6 +208,16 @@ class XILClassifier(Estimator):
             self.fit_state_ = None
         return self
 
+    def get_rows(
+        self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, training: bool = False
+    ) -> Rows:
+        """A model that a spec trained takes a DataFrame with the columns of its file."""
+        frame = X.X if isinstance(X, WithMasks) else X
+        if isinstance(frame, pd.DataFrame) and hasattr(self.preprocessing_, "from_frame"):
+            prepared = self.preprocessing_.from_frame(frame)
+            X = WithMasks(prepared, X.masks, X.reward_masks) if isinstance(X, WithMasks) else prepared
+        return super().get_rows(X, y, masks, reward_masks, training)
+
     def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
         """One map per row, for the predicted class or the label `target`. See `xilskorch.explain`."""
         return explain(self, X, explainer, target)
@@ -248,6 +261,7 @@ class XILClassifier(Estimator):
         self._choose_rate(prior, Processes(network.parallel))
         self.fit_state_ = fit = FitState(self, xil, train, prior, self._batch_size(train, "iterator_train"))
         fit.report_blank_masks(is_first_fit=not self.history)
+        fit.refuse_whole_masks()
         self.xil_, self.spread_ = fit.terms_as_given(), fit.spread
         return TrainValid(fit.rows, valid.with_outside_masked() if valid and is_auto(xil) else valid)
 

@@ -14,6 +14,7 @@ from ..data.fingerprints import distinctive
 from ..data.rows import Rows
 from ..methods import Method
 from ..probe import Network
+from ..refills.refiller import masks_of
 from ..training.completing import with_feedback_for
 from ..training.loss import XILLoss
 from ..training.losses import Losses
@@ -98,6 +99,19 @@ class FitState:
             if is_first_fit:
                 raise ValueError(message)
             warnings.warn(message, stacklevel=2)
+
+    def refuse_whole_masks(self) -> None:
+        """Refills would replace all of each marked row, and so teach that the label has nothing to do with X."""
+        annotated = self.sampler.refiller.annotated
+        if not (self.loss.weights.is_auto and len(annotated)):
+            return
+        batch = self.sampler.refiller.read(annotated[:: len(annotated) // 32 + 1])
+        is_covered = masks_of(batch) == 1 if batch.present is None else (masks_of(batch) == 1) | ~batch.present
+        if is_covered.all():
+            raise ValueError(
+                "The masks cover the whole of each marked row, which leaves the model nothing to go by. Mark only "
+                "what must not matter."
+            )
 
     def protect_learning(self, n_steps: int | None, last_epoch: int) -> None:
         """Plan the precautions of `lr="auto"`. Without `n_steps`, the rate is left to a scheduler."""

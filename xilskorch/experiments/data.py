@@ -14,6 +14,8 @@ from .._utils.extras import import_transformers
 from .._utils.memory import with_latest
 from .._utils.names import unknown
 from .._utils.strict import BadKey, describe
+from ..data.framing import Framing
+from ..data.image_processor import image_processing_of
 from ..data.split import Split
 from ..datasets import DATASETS
 from ..estimators.classifier import XILClassifier
@@ -26,7 +28,7 @@ from .spec import Section, Spec
 from .spec_file import SpecError, find_spec
 
 Splits = tuple[Split, Split]
-_GIVEN_STEPS = {"size", "channels", "mean", "std"}
+_GIVEN_STEPS = {"size", "resize", "channels", "colours", "mean", "std"}
 
 
 def load_data(spec: str | os.PathLike[str], seed: int | None = None, run: str | None = None) -> Splits:
@@ -70,12 +72,12 @@ class Data:
         with spec_errors_at("feedback"):
             return Feedback(self.spec.feedback or None)
 
-    def splits(self, run: str, seed: int, test_keys: list[str] | None = None, steps: Any = None) -> Splits:
-        """`test_keys` and `steps` repeat an earlier split of files."""
+    def splits(self, run: str, seed: int, test_keys: list[str] | None = None, model: Path | None = None) -> Splits:
+        """`test_keys` and the saved `model` repeat an earlier split of files, and its preprocessing."""
         options, path = dict(self.spec.settings(run).data), paths(self.spec, run, "data")
         kinds = [kind for kind in SOURCES if kind in options]
         if kinds:
-            return self._from_files(kinds[0], options, run, seed, test_keys, steps)
+            return self._from_files(kinds[0], options, run, seed, test_keys, model)
         if options and "name" not in options:
             key = next(iter(options))
             raise SpecError(f"{path(key)}: {unknown('key', key, ['name', *SOURCES])}")
@@ -89,31 +91,43 @@ class Data:
         if not self.feedback:
             return parts
         with spec_errors_at("feedback"):
-            markings = [Marking(self.feedback, part.X) for part in parts]
+            markings = [Marking(self.feedback, part.X) for part in parts if len(part)]
             warn_of_strays(self.feedback, markings)
-            train, test = map(marked, parts, markings)
-        return train, test
+            train, *test = map(marked, parts, markings)
+        return train, test[0] if test else parts[1]
 
-    def _from_files(self, kind: str, options: Section, run: str, seed: int, test_keys: Any, steps: Any) -> Splits:
+    def _from_files(
+        self, kind: str, options: Section, run: str, seed: int, test_keys: Any, earlier: Path | None
+    ) -> Splits:
         path, model = paths(self.spec, run, "data"), self.spec.settings(run).model
         with spec_errors_at(paths(self.spec, run, "model")("weights")):
             weights = Path(str(model.get("weights")))
-            saved = saved_preprocessing(weights) if is_saved_model(weights) else None
-        steps = steps or (None if _GIVEN_STEPS & options.keys() else saved)
+            saved, classes = saved_preprocessing(weights) if is_saved_model(weights) else (None, None)
+        steps = None if _GIVEN_STEPS & options.keys() else saved
+        if earlier is not None:
+            steps, classes = saved_preprocessing(earlier)
         if steps and steps.kind != kind:
             raise SpecError(f"{path(kind)}: The model was trained on {steps.kind}, not on {kind}.")
-        if kind == "images" and (steps or "pretrained" in model):
-            options = ({"size": [*steps.size]} if steps else self._expected_by(str(model["pretrained"]))) | options
+        if kind == "images" and steps:
+            options = options | _as_options(steps)
+        elif kind == "images" and (saved or "pretrained" in model):
+            expected = {"colours": saved.colours} if saved else self._expected_by(str(model["pretrained"]))
+            options = expected | ({"resize": None} if "size" in options else {}) | options
         try:
-            key = repr(options)
+            key = repr((options, steps))
             if key not in self.collections:
-                collection = SOURCES[kind].model_validate(options).read()
+                collection = SOURCES[kind].model_validate(options).read(steps)
                 self.collections = with_latest(self.collections, key, collection)
-            return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys)
+            return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys, classes)
         except ValidationError as error:
             raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None
         except BadKey as error:
             raise SpecError(_at_key(path, error.key, str(error))) from None
+
+
+def require_test_rows(test: Split) -> None:
+    if not len(test):
+        raise SpecError("data.test: All test rows are copies of training rows. Give others, or a share such as 0.25.")
 
 
 def marked(part: Split, marking: Marking) -> Split:
@@ -156,24 +170,21 @@ def _bundled(load: Callable[..., Splits], options: tuple[tuple[str, Any], ...]) 
 
 
 def _expected_by(name: str) -> Section:
-    """How a Hugging Face model's images were scaled. A folder may not say."""
+    """The keys of `data` that give a Hugging Face model its images as its own processor would."""
     with spec_errors_at("model.pretrained"):
-        transformers = import_transformers()
-        config = transformers.AutoConfig.from_pretrained(name)
-    expected = {"channels": getattr(config, "num_channels", 3), "size": getattr(config, "image_size", None)}
-    try:
-        processor = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
-    except OSError:
-        return expected
-    size = processor.get("crop_size") or processor.get("size")
-    size = (
-        [size.get(side, size.get("shortest_edge")) for side in ("height", "width")] if isinstance(size, dict) else size
-    )
-    return expected | {
-        "size": size or expected["size"],
-        "mean": processor.get("image_mean"),
-        "std": processor.get("image_std"),
-    }
+        processing = image_processing_of(name)
+        if processing is not None:
+            known = {key: getattr(processing, key) for key in ("colours", "mean", "std")}
+            return _as_options(processing.framing) | known | {"channels": len(processing.mean)}
+        config = import_transformers().AutoConfig.from_pretrained(name)
+    config = getattr(config, "vision_config", config)
+    size = getattr(config, "image_size", None)
+    return {"channels": getattr(config, "num_channels", 3), "size": [*size] if isinstance(size, tuple) else size}
+
+
+def _as_options(framing: Framing | ImageSteps) -> Section:
+    resize = [*framing.resize] if isinstance(framing.resize, tuple) else framing.resize
+    return {"size": [*framing.size], "resize": resize, "interpolation": framing.interpolation}
 
 
 def _at_key(path: KeyPath, key: str, message: str) -> str:

@@ -12,7 +12,8 @@ from typing import Any
 
 from .._utils.names import canonical
 from ..datasets.downloads import MD5, home_of
-from ..files.finding import find_images
+from ..files.finding import SUFFIXES, find_files
+from ..files.marks.exports import export_files
 from .spec import PATHS, Job, Section, Spec
 
 _BUNDLED_FILES = {"decoy_mnist": "mnist/", "decoy_fashion_mnist": "fashion-mnist/", "decoy_sst2": "sst2/"}
@@ -48,7 +49,8 @@ class Inputs:
         def replaced(key: str, value: Any) -> Any:
             if isinstance(value, dict):
                 return self._by_contents(value, keys)
-            kind = "images" if key in ("images", "masks") or (key == "test" and "images" in section) else "path"
+            are_images = key == "images" or (key == "test" and "images" in section)
+            kind = "images" if are_images else "marks" if key in ("masks", "boxes") else "path"
             return (self._digest(kind, value) or value) if isinstance(value, str) else value
 
         return {str(key): replaced(key, value) if key in keys else _plain(value) for key, value in section.items()}
@@ -68,10 +70,13 @@ class Inputs:
         if not path.is_absolute():
             return {}
         if kind == "images":
-            try:
-                return find_images(name)
-            except ValueError:
-                return {}
+            return {
+                file: label
+                for file, label in find_files(name).items()
+                if file == path or file.suffix.lower() in SUFFIXES
+            }
+        if kind == "marks":
+            return export_files(name) | self._files_of("images", name)
         if path.is_dir():
             return {file: file.relative_to(path).as_posix() for file in path.glob("[!.]*") if file.is_file()}
         return {path: ""} if path.is_file() else {}

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 from ..data.split import Split
 from ..evaluation.proof import Evidence
 from ..plot import Page, Panel
+from ..storage import is_saved_model
 
 RECORD, MODEL, _PANEL, _PAGE = "record.json", "model.safetensors", "picture.npz", "picture.html"
 _EVIDENCE = "evidence.npz"
@@ -44,6 +46,18 @@ def as_files(
         np.savez(buffer, *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
         files[_PANEL] = buffer.getvalue()
     return files
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a job has finished, and none of its files was damaged since."""
+    try:
+        for path in folder.glob("*.npz"):
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip() is not None:
+                    return False
+        return "scores" in read_record(folder) and (not (folder / MODEL).exists() or is_saved_model(folder / MODEL))
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return False
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..estimators.classifier import XILClassifier
 from ..evaluation.explaining import by_name
 from ..explainers import with_map
 from ..files import ImageFiles, TableSteps, TextSteps
-from ..files.preprocessing import Number
+from ..files.tables.features import Number
 from ..plot import Page
 from ..plot.figures import overlaid
 from ..plot.pages import highlighted
@@ -31,10 +31,12 @@ _SIDE = 256  # of a picture, at least
 class Predictions:
     """Everything is read and checked when this is made, before any file is written."""
 
-    def __init__(self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str]) -> None:
+    def __init__(
+        self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str], options: Sequence[str]
+    ) -> None:
         with importing_from(Path.cwd()), spec_errors_at("--module") if module else nullcontext():
             self.net = XILClassifier.load(model, import_class(module) if module else None, verbose=0)
-        self.X, self.names = _read(self.net, files)
+        self.X, self.names = _read(self.net, files, options)
         self.explainers = by_name([*map(with_map, explainers)]) if explainers else {}
         if self.explainers:
             self.net.explain(self.X[:1], self.explainers)
@@ -101,7 +103,7 @@ class Predictions:
                     picture.save(folder / f"{row:0{len(str(size))}}-{Path(self.names[row]).stem[:100]}-{name}.png")
 
 
-def _read(net: XILClassifier, files: Sequence[str]) -> tuple[Any, list[str]]:
+def _read(net: XILClassifier, files: Sequence[str], options: Sequence[str]) -> tuple[Any, list[str]]:
     """A model that was saved from Python has no preprocessing, and takes texts, named numbers or arrays as they are."""
     if all(Path(file).suffix == ".npy" for file in files):
         arrays = [np.load(file) for file in files]
@@ -113,4 +115,6 @@ def _read(net: XILClassifier, files: Sequence[str]) -> tuple[Any, list[str]]:
         steps = TableSteps(columns=[Number(name=name, **as_they_are) for name in net.feature_names_in_])
     if steps is None:
         raise ValueError("This model was saved without preprocessing, so it takes only .npy files that hold its X.")
-    return steps.read(files)
+    if options and steps.kind == "images":
+        raise ValueError("--set says how tables and texts are written, but this model takes images. Leave it out.")
+    return steps.read(files, **{key.strip(): value for key, _, value in (option.partition("=") for option in options)})

@@ -1,5 +1,6 @@
 """The folder of a spec's results. Each finished job is kept under its key, and the rest is made from those."""
 
+import io
 import json
 import os
 import re
@@ -15,8 +16,9 @@ from filelock import FileLock, Timeout
 
 from .._utils.writing import as_csv, set_aside, write_whole
 from ..plot import Page, Panel, compare_runs
+from ..storage import is_saved_model
 from .inputs import sha256
-from .outcome import MODEL, RECORD, Failure, Files, read_picture, read_record
+from .outcome import MODEL, Failure, Files, is_whole, read_picture, read_record
 from .spec import Job, Spec
 from .verdicts import verdicts
 
@@ -28,7 +30,7 @@ _REFRESH = 2  # seconds between two writes of the scores, at least
 
 
 def finished(folder: Path, keys: dict[Job, str]) -> set[Job]:
-    return {job for job, key in keys.items() if (folder / "jobs" / key / RECORD).exists()}
+    return {job for job, key in keys.items() if is_whole(folder / "jobs" / key)}
 
 
 class Results:
@@ -92,7 +94,7 @@ class Results:
         for name, contents in outcome.items():
             write_whole(partial / name, contents)
         whole = partial.with_suffix("")
-        shutil.rmtree(whole, ignore_errors=True)  # one that has lost its record
+        shutil.rmtree(whole, ignore_errors=True)  # a damaged one
         partial.rename(whole)
         for sharer in self.sharing[key]:
             self._note(sharer)
@@ -105,7 +107,9 @@ class Results:
         titled = [*pictures(self.folder, jobs, _MOST_PICTURES)]
         panels = [(title, picture) for title, picture in titled if isinstance(picture, Panel)]
         if panels:
-            compare_runs(panels).savefig(self.folder / _PICTURES[0], dpi=110)
+            buffer = io.BytesIO()
+            compare_runs(panels).savefig(buffer, format="png", dpi=110)
+            write_whole(self.folder / _PICTURES[0], buffer.getvalue())
         pages = [(title, picture) for title, picture in titled if isinstance(picture, Page)]
         if pages:
             Page.of(pages).save(self.folder / _PICTURES[1])
@@ -128,7 +132,8 @@ class Results:
         name = re.sub(r"[^\w+=.-]|^\.", lambda odd: f"%{ord(odd[0]):02X}", job.run)
         name = name if len(name.encode()) < 200 else f"{name[:40]}-{sha256(name.encode())[:12]}"
         model = self.folder / "models" / f"{name}-{job.seed}.safetensors"
-        if (folder / MODEL).exists() and not model.exists():
+        if (folder / MODEL).exists() and not is_saved_model(model):
+            model.unlink(missing_ok=True)
             try:
                 os.link(folder / MODEL, model)
             except OSError:  # some file systems have no links

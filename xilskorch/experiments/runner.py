@@ -31,12 +31,13 @@ from ..plot import Page, Panel, show
 from ..storage import dumps
 from ..training.terms import parse_terms
 from .build import build_explainers, build_net, importing_from, parameter, spec_errors_at
-from .data import Data, as_the_spec_has_it
+from .data import Data, as_the_spec_has_it, require_test_rows
 from .inputs import library
 from .outcome import Failure, Files, as_files
 from .proving import proof_rows
 from .spec import Job, Search, Spec
 from .spec_file import SpecError
+from .table_defaults import against_overfitting, is_tuned, without_marked_columns
 
 # Told what is going on, and what share of one job that has just completed.
 Progress = Callable[[str, float], None]
@@ -53,6 +54,7 @@ class Experiment:
 
     def __init__(self, spec: Spec, folder: Path) -> None:
         self.spec, self.folder, self.data = spec, folder.resolve(), Data(spec)
+        self._dropped_scores: dict[str, dict[str, float]] = {}
 
     def check(self, jobs: Iterable[Job]) -> None:
         """Set up each of the jobs' runs without training it, so that a bad spec fails at once."""
@@ -63,6 +65,7 @@ class Experiment:
                 seeds.setdefault(*job)
             for run, seed in seeds.items():
                 train, test = self.data.with_feedback(run, seed)
+                require_test_rows(test)
                 net, search = self._net(run, seed, train), self.spec.runs[run].search
                 for candidate in self._candidates(net, run, search) if search else [net]:
                     trial = self._set_up(candidate, run, train)
@@ -125,6 +128,7 @@ class Experiment:
         held_out = proof_rows(train, test, net.spread)
         evidence = held_out.evidence(net, self.spec.evaluate.rows)
         scores = self._scores(net, train, test, evidence) | self._wr_scores(net, held_out.rows, progress)
+        scores |= self._dropping(run, seed, train, test) if net.xil_ else {}
         record = {
             "scores": scores | lams | chosen | seconds,
             "search": search.candidates if search else [],
@@ -150,6 +154,8 @@ class Experiment:
 
     def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILClassifier, _Searched | None]:
         net, search = self._net(run, seed, train), self.spec.runs[run].search
+        tuned = against_overfitting(net, train) if is_tuned(self.spec.settings(run), train) else {}
+        net.set_params(**tuned)
         n_fits = len(ParameterGrid(search.grid)) * (search.cv - 1) + 1 if search else 1
         steps, searched = n_fits * count_steps(net, len(train)), None
         unfitted = copy.copy(net)
@@ -165,6 +171,23 @@ class Experiment:
         else:
             net.fit(train.with_masks, train.y)
         return as_the_spec_has_it(net, unfitted, train), searched
+
+    def _dropping(self, run: str, seed: int, train: Split, test: Split) -> dict[str, float]:
+        """For a table, the scores of plain training without the marked columns. Runs share that fit."""
+        found = without_marked_columns(train, test)
+        if found is None:
+            return {}
+        (train, test), settings = found, self.spec.settings(run)
+        plain = {key: value for key, value in settings.train.items() if not key.startswith("xil")}
+        key = repr((settings.data, settings.model, plain, seed))
+        if key not in self._dropped_scores:
+            net = build_net(self.spec, run, seed, train).set_params(xil=[])
+            if is_tuned(settings, train):
+                net.set_params(**against_overfitting(net, train))
+            net.fit(train.X, train.y)
+            metrics = dict.fromkeys(["accuracy", *self.spec.evaluate.metrics])
+            self._dropped_scores[key] = {f"dropped_{name}": as_scorer(name)(net, test.X, test.y) for name in metrics}
+        return self._dropped_scores[key]
 
     def _scores(self, net: XILClassifier, train: Split, test: Split, evidence: Evidence) -> dict[str, float]:
         measures = measures_of(evidence)

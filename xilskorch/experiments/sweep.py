@@ -1,6 +1,8 @@
 """`xilskorch run` and `check`: from a spec to the jobs that are left, and on to their results."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import joblib
@@ -8,12 +10,15 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from .._utils.extras import require
+from ..data.split import Split
 from .inputs import Inputs
 from .outcome import Failure
 from .processes import Outcomes, Watcher, in_processes, one_by_one
 from .results import Results, finished
 from .runner import Experiment
 from .spec import Job, Spec
+
+_MOST_DESCRIBED = 4
 
 
 class Sweep:
@@ -26,6 +31,14 @@ class Sweep:
         self.done = finished(folder, self.keys)
         self.experiment.check(job for job in self.keys if job not in self.done)
         self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+    def distinct_data(self) -> Iterator[tuple[str, Split, Split]]:
+        """The first run on each of the spec's sets of data, with its rows."""
+        firsts: dict[str, Job] = {}
+        for job in self.keys:
+            firsts.setdefault(repr(self.spec.settings(job.run).data), job)
+        for job in islice(firsts.values(), _MOST_DESCRIBED):
+            yield job.run, *self.experiment.data.with_feedback(*job)
 
     def run(self, n_processes: int, scheduler: str | None) -> Results:
         if scheduler:

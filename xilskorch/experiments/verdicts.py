@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def verdicts(folder: Path, keys: dict[Job, str], done: Collection[Job], spec: Sp
 def _verdict(job: Path, baseline: Path | None) -> dict[str, str]:
     """It is kept in the job's folder, so that resuming a large sweep does not judge every job again."""
     kept = job / f"verdict-{baseline.name if baseline else 'alone'}.json"
-    if kept.exists():
+    with suppress(OSError, ValueError):  # it is not there yet, or is damaged
         return json.loads(kept.read_bytes())
     after, before = read_evidence(job), read_evidence(baseline) if baseline else None
     if after is None:

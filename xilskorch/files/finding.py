@@ -12,8 +12,8 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", "
 _UNREADABLE = {".heic", ".heif", ".dcm", ".cr2", ".nef", ".dng", ".jxl", ".jp2"}
 
 
-def find_images(pattern: str | os.PathLike[str]) -> dict[Path, str]:
-    """The images of a file, a folder or a glob in any case, each with its name below the folder. None is hidden."""
+def find_files(pattern: str | os.PathLike[str]) -> dict[Path, str]:
+    """The files of a folder or a glob in any case, or one file, each with its name below the folder. None is hidden."""
     path = Path(pattern).absolute()
     if path.is_file():
         return {path: path.name}
@@ -21,14 +21,22 @@ def find_images(pattern: str | os.PathLike[str]) -> dict[Path, str]:
     rest = "" if path == base else re.sub(r"\[.*?\]|[^\W\d_]", _any_case, path.relative_to(base).as_posix())
     matches = {*glob.glob(rest, root_dir=base, recursive=True)} if rest else set()
     matches |= {*glob.glob(os.path.join(rest, "**"), root_dir=base, recursive=True)}
-    names = [name for name in map(Path, matches) if "__MACOSX" not in name.parts]
-    unreadable = [name for name in names if name.suffix.lower() in _UNREADABLE]
+    names = [name for name in map(Path, matches) if "__MACOSX" not in name.parts and not (base / name).is_dir()]
+    return {base / name: name.as_posix() for name in sorted(names, key=lambda name: (_parts(name.as_posix()), name))}
+
+
+def find_images(pattern: str | os.PathLike[str]) -> dict[Path, str]:
+    """The images among those files. A file that is named by itself counts whatever its suffix."""
+    files = find_files(pattern)
+    if Path(pattern).is_file():
+        return files
+    unreadable = [path for path in files if path.suffix.lower() in _UNREADABLE]
     if unreadable:
-        raise ValueError(f"{base / min(unreadable)} is in a format that cannot be read. Convert it to JPEG or PNG.")
-    images = [name for name in names if name.suffix.lower() in SUFFIXES and not (base / name).is_dir()]
+        raise ValueError(f"{unreadable[0]} is in a format that cannot be read. Convert it to JPEG or PNG.")
+    images = {path: name for path, name in files.items() if path.suffix.lower() in SUFFIXES}
     if not images:
         raise ValueError(f"There are no images at {pattern}. Give a folder, or a glob such as photos/*.jpg.")
-    return {base / name: name.as_posix() for name in sorted(images, key=lambda name: (_parts(name.as_posix()), name))}
+    return images
 
 
 def _any_case(match: re.Match[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, hstack
 from scipy.sparse.csgraph import connected_components
 
 
@@ -15,20 +15,28 @@ def held_out(y: np.ndarray, annotated: np.ndarray, ties: Sequence[np.ndarray], s
     its share however small it is. No class, and no set of annotations, loses its last training rows.
     """
     labels, units = pd.factorize(y, sort=True)[0], _units(ties, len(y))
-    counts = coo_array((np.ones(len(y), int), (units, labels))).toarray()
+    counts = coo_array((np.ones(len(y), int), (units, labels))).tocsr()
     sizes, n_marked = counts.sum(1), np.bincount(units, annotated)
     chance = np.random.default_rng(seed).random(len(sizes))
-    order = np.lexsort((chance, counts.max(1) / sizes, counts.argmax(1), n_marked > 0))
-    counts = np.column_stack([counts, n_marked])
+    commonest = np.lexsort((counts.indices, -counts.data, counts.tocoo().row))[counts.indptr[:-1]]
+    order = np.lexsort((chance, counts.data[commonest] / sizes, counts.indices[commonest], n_marked > 0))
+
+    counts = hstack([counts, coo_array(n_marked[:, None])], "csr")  # the annotations count as one more class
     left, is_test, owed = counts.sum(0), np.zeros(len(sizes), bool), 0.0
 
+    def holdings(unit: int) -> tuple[np.ndarray, np.ndarray]:
+        entries = slice(counts.indptr[unit], counts.indptr[unit + 1])
+        return counts.indices[entries], counts.data[entries]
+
     def is_spare(unit: int) -> bool:
-        return bool(((counts[unit] == 0) | (counts[unit] < left)).all())
+        classes, numbers = holdings(unit)
+        return bool((numbers < left[classes]).all())
 
     for unit in order:
         owed += share * sizes[unit]
         if owed >= sizes[unit] / 2 and is_spare(unit):
-            is_test[unit], owed, left = True, owed - sizes[unit], left - counts[unit]
+            is_test[unit], owed = True, owed - sizes[unit]
+            np.subtract.at(left, *holdings(unit))
     if not is_test.any():
         spare = [*filter(is_spare, order)]
         if not spare:

@@ -1,22 +1,24 @@
 """From files to X, by steps that are fitted on training rows and saved with a model."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
-from .delimited import read_text
+from .._utils.strict import describe
+from ..data.framing import Framing, Interpolation, Size
 from .finding import find_images
-from .image_files import ImageFiles, frames_of
-from .table import Decimal, Table
+from .image_files import ImageFiles
+from .tables.dialect import Decimal, Dialect
+from .tables.features import Category, Number
+from .tables.table import Table
+from .text import UTF_8, plain, read_text
 
 Paths = Sequence[str | os.PathLike[str]]
-MOST_CATEGORIES = 500
 
 
 class HeldOut(BaseModel):
@@ -29,89 +31,70 @@ class HeldOut(BaseModel):
 
 class _Steps(BaseModel):
     held_out: HeldOut | None = None
+    choices: list[str] = []  # what was decided for the user, in sentences
 
 
 class ImageSteps(_Steps):
-    """Resize to `size`, scale to [0, 1], subtract `mean` and divide by `std`."""
+    """Bring to `size` as a `Framing` does, scale to [0, 1], subtract `mean` and divide by `std`."""
 
     kind: Literal["images"] = "images"
-    size: tuple[int, int]
+    size: Size
+    resize: int | Size | None = None
+    interpolation: Interpolation = "bilinear"
     channels: int
+    colours: Literal["rgb", "bgr"] = "rgb"
     mean: list[float]
     std: list[float]
 
     def apply(self, photos: ImageFiles) -> ImageFiles:
-        return photos.normalised(self.channels, self.mean, self.std)
+        return photos.normalised(self.channels, self.mean, self.std, self.colours)
 
     def read(self, paths: Paths) -> tuple[ImageFiles, list[str]]:
         """X for files, folders or globs, and each row's name."""
         files = [file for path in paths for file in find_images(path)]
-        frames_of(files)  # refuses a file that is too large before any is decoded
         here = Path.cwd()
         names = [str(file.relative_to(here) if file.is_relative_to(here) else file) for file in files]
-        return self.apply(ImageFiles(files, self.size)), names
-
-
-class Number(BaseModel):
-    """A standardised column. An empty cell gets `fill`, and a flag of its own if training had any."""
-
-    name: str
-    fill: float | None
-    mean: float
-    std: float
-    flags_empty: bool
-
-    @classmethod
-    def fit(cls, values: pd.Series) -> Self:
-        known = values.dropna() if values.notna().any() else pd.Series([0.0])
-        spread = known.std(ddof=0) if known.nunique() > 1 else 1
-        return cls(
-            name=str(values.name), fill=known.median(), mean=known.mean(), std=spread, flags_empty=values.isna().any()
-        )
-
-    def features(self, values: pd.Series) -> dict[str, Any]:
-        scaled = ((values if self.fill is None else values.fillna(self.fill)) - self.mean) / self.std
-        return {self.name: scaled} | ({f"{self.name}=(empty)": values.isna()} if self.flags_empty else {})
-
-
-class Category(BaseModel):
-    """A one-hot column. Rare values share a feature, and new ones get that or none."""
-
-    name: str
-    values: list[str]
-    has_other: bool
-
-    @classmethod
-    def fit(cls, values: pd.Series) -> Self:
-        counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        common = sorted(counts[counts > 1].index[:MOST_CATEGORIES], key=str.casefold)
-        return cls(name=str(values.name), values=common, has_other=len(common) < len(counts))
-
-    def features(self, values: pd.Series) -> dict[str, Any]:
-        places = {value.casefold(): place for place, value in enumerate(self.values)}
-        exact = values.map({value: place for place, value in enumerate(self.values)})
-        codes = exact.fillna(values.str.casefold().map(places)).fillna(len(self.values))
-        names = [value or "(empty)" for value in self.values]
-        if self.has_other:
-            names.append("(other)")
-        return {f"{self.name}={name}": codes == place for place, name in enumerate(names)}
+        return self.apply(ImageFiles(files, Framing(self.size, self.resize, self.interpolation))), names
 
 
 class _FromTable(_Steps):
+    """The fields from `encoding` on are the `Dialect` of the training file."""
+
     id: str | None = None  # the column that names the rows
     width: int | None = None  # the number of columns, if the file had no header
+    encoding: str = UTF_8
+    sheet: str | None = None
+    separator: Any = None
     decimal: Decimal = None
+    day_first: bool | None = None
 
-    def open(self, path: Path, names: list[str]) -> tuple[Table, dict[str, str], list[str]]:
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(**self.model_dump(include=set(Dialect.model_fields)))
+
+    def open(
+        self, source: Path | pd.DataFrame, names: list[str], **options: Any
+    ) -> tuple[Table, dict[str, str], list[str]]:
         """A table like the one of training, its own name for each of `names`, and the names of its rows."""
-        table = Table(path, names, False, self.decimal) if self.width else Table(path, names, None, self.decimal)
+        given = self._given(options)
+        table = Table(source, names, given, self.dialect)
         if self.width and len(table.columns) == len(names):  # it lacks the label
             columns = table.columns
         elif self.width not in (None, len(table.columns)):
-            raise ValueError(f"{path} has {len(table.columns)} columns. It needs {len(names)}, or all {self.width}.")
+            raise ValueError(
+                f"{table.path} has {len(table.columns)} columns. It needs {len(names)}, or all {self.width}."
+            )
         else:
-            columns = [*map(table.column, names)]
+            columns = needed_columns(table, names)
         return table, dict(zip(names, columns, strict=True)), row_names(table, self.id and table.find(self.id))
+
+    def _given(self, options: dict[str, Any]) -> Dialect:
+        try:
+            return Dialect.model_validate(
+                {"header": False if self.width else None, "encoding": self.encoding} | options
+            )
+        except ValidationError as error:
+            raise ValueError(describe(error.errors()[0])) from None
 
 
 class TableSteps(_FromTable):
@@ -125,22 +108,24 @@ class TableSteps(_FromTable):
         X.attrs["sources"] = {name: source for source, part in parts.items() for name in part}
         return X.set_axis(cells.index)
 
-    def read(self, paths: Paths) -> tuple[pd.DataFrame, list[str]]:
-        """X for the rows of some files, and each row's name."""
-        parts, names = [], []
-        for path in paths:
-            table, columns, rows = self.open(Path(path), [column.name for column in self.columns])
-            read = {c.name: table.numbers if isinstance(c, Number) else table.words for c in self.columns}
-            parts.append(pd.DataFrame({name: read[name](columns[name]) for name in columns}))
-            names += rows
-        cells = pd.concat(parts, ignore_index=True)
-        for column in self.columns:
-            if isinstance(column, Category) and not column.has_other:
-                known = cells[column.name].str.casefold().isin([value.casefold() for value in column.values])
-                if not known.all():
-                    value = cells[column.name][~known].iloc[0]
-                    warnings.warn(f"The model has never seen {value!r} in the column {column.name!r}.", stacklevel=2)
-        return self.apply(cells), names
+    def read(self, paths: Paths, **options: Any) -> tuple[pd.DataFrame, list[str]]:
+        """X for the rows of some files, and each row's name. `options` are a spec's, such as `encoding`."""
+        parts = [self._cells(Path(path), **options) for path in paths]
+        cells = pd.concat([cells for cells, _ in parts], ignore_index=True)
+        return self.apply(cells), [name for _, names in parts for name in names]
+
+    def from_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """X for a DataFrame with the file's columns. One that holds the features already stays as it is."""
+        sources = [column.name for column in self.columns]
+        features = [name for column in self.columns for name in column.features(pd.Series([], dtype=float))]
+        is_ours = "sources" in frame.attrs
+        if is_ours or (features != sources and {*frame.columns} == {*features}):
+            return frame
+        return self.apply(self._cells(frame)[0]).set_axis(frame.index)
+
+    def _cells(self, source: Path | pd.DataFrame, **options: Any) -> tuple[pd.DataFrame, list[str]]:
+        table, columns, rows = self.open(source, [column.name for column in self.columns], **options)
+        return pd.DataFrame({column.name: column.read(table, columns[column.name]) for column in self.columns}), rows
 
 
 class TextSteps(_FromTable):
@@ -150,20 +135,37 @@ class TextSteps(_FromTable):
     def apply(self, texts: np.ndarray) -> np.ndarray:
         return texts
 
-    def read(self, paths: Paths) -> tuple[np.ndarray, list[str]]:
+    def read(self, paths: Paths, **options: Any) -> tuple[np.ndarray, list[str]]:
         """X for the rows of some tables or the lines of some .txt files, and each row's name."""
         texts, names = list[str](), list[str]()
         for path in map(Path, paths):
             if path.suffix.lower() == ".txt":
-                lines = {n: line.strip() for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
+                text = read_text(path, self._given(options).encoding)
+                lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
                 texts, names = [*texts, *lines.values()], [*names, *(f"{path.name}:{number}" for number in lines)]
             else:
-                table, columns, rows = self.open(path, [self.text])
+                table, columns, rows = self.open(path, [self.text], **options)
                 texts, names = [*texts, *table.cells[columns[self.text]]], names + rows
         return np.array(texts, object), names
 
+    def from_frame(self, frame: pd.DataFrame) -> Any:
+        if frame.shape[1] == 1:
+            return frame
+        table, columns, _ = self.open(frame, [self.text])
+        return table.cells[columns[self.text]].to_numpy(object)
+
 
 Preprocessing = Annotated[ImageSteps | TableSteps | TextSteps, Field(discriminator="kind")]
+
+
+def needed_columns(table: Table, names: list[str]) -> list[str]:
+    """The table's own name for each column that a model was trained on."""
+    table.expected |= {*map(plain, names)}
+    missing = [name for name in names if table.find(name) is None]
+    if missing:
+        has = f"It has {', '.join(table.columns[:40])}" if table.has_header else "No header was found in it"
+        raise ValueError(f"{table.path} lacks the column {missing[0]!r}, which the model needs. {has}. Add it.")
+    return [*map(table.column, names)]
 
 
 def row_names(table: Table, id_column: str | None) -> list[str]:

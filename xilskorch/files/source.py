@@ -4,43 +4,52 @@ import warnings
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection as Keys
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
-from .._utils.strict import BadKey, Strict, blaming
+from .._utils.strict import BadKey, blaming
 from ..data.lazy import SparseMasks
 from ..data.split import Split
-from ..data.text_masks import Words
+from ..data.text_masks import Spans, Words
 from .holdout import held_out
+from .keys import key_of
 from .preprocessing import HeldOut
-from .table import Column, LetterCase, Table, key_of
+from .tables.cells import Column
+from .tables.dialect import Dialect
+from .tables.table import LetterCase, Table
+from .tables.words import matched_labels
 
 AsList = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 Numbers = Annotated[list[float], AsList]
-_LABELS = "label", "class", "class label", "labels", "target", "y"
+_LABELS = "label", "class", "class label", "labels", "target"
 
 
-class Source(Strict):
-    """A spec's `data`. The first of `paths` is the key that selects this kind."""
+class Source(Dialect):
+    """A spec's `data`. The first of `paths` is the key that selects this kind. The dialect is that of its tables."""
 
     paths: ClassVar[tuple[str, ...]]
 
     label: Column | None = None
     groups: Column | None = None
     test: float | str | dict[str, Any] = 0.25
-    header: bool | None = None
     letter_case: LetterCase = None
 
     @abstractmethod
-    def rows(self, like: Split | None = None) -> Split:
-        """The rows before preprocessing. Test rows are read `like` the training rows."""
+    def rows(self, like: Split | None = None, steps: Any = None) -> Split:
+        """The rows before preprocessing. Test rows are read `like` the training rows. `steps` are a trained model's."""
 
     @abstractmethod
     def keys(self, rows: Split) -> np.ndarray: ...
+
+    @abstractmethod
+    def copies(self, test: Split, train: Split) -> np.ndarray:
+        """Which test rows the model would know from its training."""
 
     @abstractmethod
     def fit(self, train: Split) -> Any:
@@ -57,13 +66,15 @@ class Source(Strict):
         given = self.test if isinstance(self.test, dict) else {self.paths[0]: self.test}
         if self.paths[0] not in given:
             raise BadKey("test", f"Name the test rows' files under {self.paths[0]}.")
-        shared = self.model_dump(exclude={"test", *(self.paths if isinstance(self.test, dict) else ())})
+        shared = self.model_dump(
+            exclude_unset=True, exclude={"test", *(self.paths if isinstance(self.test, dict) else ())}
+        )
         return self.model_validate(shared | given)
 
-    def read(self) -> "Collection":
+    def read(self, steps: Any = None) -> "Collection":
         if isinstance(self.test, float) and not 0 < self.test < 1:
             raise BadKey("test", f"Give a share between 0 and 1, or the test rows' files, not {self.test:g}.")
-        rows = self.rows()
+        rows = self.rows(steps=steps)
         classes = pd.unique(rows.y)
         if len(classes) < 2 or len(classes) > max(len(rows) / 2, 20):
             raise BadKey("label", f"There are {len(classes)} different labels in {len(rows)} rows. Check the labels.")
@@ -73,29 +84,35 @@ class Source(Strict):
         if isinstance(self.test, float):
             return Collection(self, rows, None)
         try:
-            test = self.for_test().rows(like=rows)
+            test = self.for_test().rows(like=rows, steps=steps)
         except BadKey as error:
             raise BadKey("test", str(error)) from error
-        if test.y.dtype != rows.y.dtype:
-            test = replace(test, y=test.y.astype(str).astype(object))
-        usual = {str(label).casefold(): label for label in classes} | {str(label): label for label in classes}
-        strays = [label for label in pd.unique(test.y) if str(label).casefold() not in usual]
-        if strays:
-            raise BadKey("test", f"The test rows have the label {strays[0]!r}, which no training row has.")
-        y = np.array([usual.get(str(label), usual[str(label).casefold()]) for label in test.y], rows.y.dtype)
+        try:
+            y = matched_labels(test.y, classes)
+        except ValueError as error:
+            raise BadKey("test", f"The test rows have {error}.") from None
         both = set() if rows.groups is None else {*rows.groups} & {*test.groups}
         if both:
             raise BadKey("test", f"The group {min(both)!r} has training and test rows. Move it to one side.")
         return Collection(self, rows, replace(test, y=y))
 
+    def open_table(self, path: Path, names: list[Any], usual: Dialect | None = None) -> Table:
+        usual_labels = _LABELS if self.label is None else ()
+        return Table(path, [self.label, self.groups, *names, *usual_labels], self, usual)
+
     def labels_of(self, table: Table, taken: Keys[str | None]) -> tuple[str, np.ndarray]:
         """The label's column and its values. By default it has a usual name, or is the only one not `taken`."""
         free = [name for name in table.columns if name not in taken and not name.startswith("Unnamed: ")]
         with blaming("label"):
-            name = table.find(*_LABELS) if self.label is None else table.column(self.label)
-            if not name and len(free) != 1:
-                raise ValueError(f"Name the column of {table.path} that holds the labels: {', '.join(free[:40])}.")
-            return name or free[0], table.labels(name or free[0], self.letter_case)
+            if self.label is not None:
+                name = table.column(self.label)
+            else:
+                usual = _LABELS if table.find("x") else (*_LABELS, "y")  # beside an x, a y is a coordinate
+                name = table.find(*usual) or (free[0] if len(free) == 1 else "")
+                if not name:
+                    raise ValueError(f"Name the column of {table.path} that holds the labels: {', '.join(free[:40])}.")
+                table.choices.append(f"The labels are in the column {name!r}.")
+            return name, table.labels(name, self.letter_case)
 
     def groups_of(self, table: Table) -> tuple[str | None, np.ndarray | None]:
         if self.groups is None:
@@ -116,28 +133,46 @@ class Collection:
     test: Split | None
 
     def splits(
-        self, seed: int, steps: Any = None, earlier: HeldOut | None = None, test_keys: Keys[str] | None = None
+        self,
+        seed: int,
+        steps: Any = None,
+        earlier: HeldOut | None = None,
+        test_keys: Keys[str] | None = None,
+        classes: np.ndarray | None = None,
     ) -> tuple[Split, Split]:
-        """A trained model gives its `steps`, and the test rows that it has not seen: by their draw, or their keys."""
-        train, test, drawn = self.rows, self.test, None
+        """A trained model gives its `steps` and `classes`, and the test rows that it has not seen: by their draw, or
+        their keys."""
+        train, test, drawn = _relabelled(self.rows, classes), self.test and _relabelled(self.test, classes), None
         if test is None:
-            keys = self.source.keys(self.rows)
+            keys = self.source.keys(train)
             is_test, drawn = (
-                self._draw(keys, seed, earlier) if test_keys is None else (pd.Index(keys).isin(test_keys), None)
+                self._draw(train, keys, seed, earlier) if test_keys is None else (pd.Index(keys).isin(test_keys), None)
             )
             order = np.random.default_rng(seed).permutation(len(train))
             train, test = train[order[~is_test[order]]], train[order[is_test[order]]]
+        test = self._without_copies(test, train)
         steps = (steps or self.source.fit(train)).model_copy(update={"held_out": drawn} if test_keys is None else {})
         return self.source.finish(train, steps), self.source.finish(test, steps)
 
-    def _draw(self, keys: np.ndarray, seed: int, earlier: HeldOut | None) -> tuple[np.ndarray, HeldOut]:
+    def _without_copies(self, test: Split, train: Split) -> Split:
+        is_copy = self.source.copies(test, train)
+        if not is_copy.any():
+            return test
+        warnings.warn(
+            f"{is_copy.sum()} of the {len(test)} test rows are copies of training rows, such as "
+            f"{test.names[is_copy][0]}. They are not scored.",
+            stacklevel=2,
+        )
+        return test[~is_copy]
+
+    def _draw(self, rows: Split, keys: np.ndarray, seed: int, earlier: HeldOut | None) -> tuple[np.ndarray, HeldOut]:
         share, marked = cast(float, self.source.test), np.zeros(len(keys), bool)
         if earlier:
             seed, share = earlier.seed, share if "test" in self.source.model_fields_set else earlier.share
-        if isinstance(self.rows.masks, SparseMasks | Words):  # a table's mask is the same in all rows
+        if isinstance(rows.masks, SparseMasks | Words | Spans):  # a table's mask is the same in all rows
             marked[self.rows.marked] = True
         with blaming("test"):
-            is_test = held_out(self.rows.y, marked, self.source.ties(self.rows), share, seed)
+            is_test = held_out(rows.y, marked, self.source.ties(rows), share, seed)
         drawn = HeldOut(seed=seed, share=share, fingerprint=key_of("".join(sorted(keys[is_test])).encode()))
         if earlier and earlier != drawn:
             warnings.warn(
@@ -146,6 +181,14 @@ class Collection:
                 stacklevel=2,
             )
         return is_test, drawn
+
+
+def _relabelled(rows: Split, classes: np.ndarray | None) -> Split:
+    """With the labels as a model spells them, if it has them all."""
+    if classes is not None:
+        with suppress(ValueError):
+            return replace(rows, y=matched_labels(rows.y, classes))
+    return rows
 
 
 def per_feature(key: str, values: list[float], count: int, things: str) -> list[float]:

@@ -1,47 +1,82 @@
 """A table of texts, with their labels."""
 
-from typing import Annotated
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from .._utils.strict import BadKey, blaming
 from ..data.split import Split
-from ..data.text_masks import Words
-from .delimited_source import DelimitedSource
+from ..data.text_masks import Spans, Words
+from ..data.words import Span
+from .keys import key_of
+from .marks.exports import chosen, read_text_export
 from .preprocessing import TextSteps, row_names
 from .source import AsList
-from .table import Column, key_of
+from .tables.cells import Column
+from .tables.table import Table
+from .tabular_source import TabularSource
+from .text import with_plain_line_ends
+
+_TEXTS = "text", "sentence"
 
 
-class TextFile(DelimitedSource):
-    paths = ("texts",)
+class TextFile(TabularSource):
+    paths = "texts", "masks"
 
     texts: str
     text: Column | None = None
     irrelevant: Annotated[list[str], AsList] = []
     relevant: Annotated[list[str], AsList] = []
     swap: bool = False
+    masks: str | None = None
+    marks: Literal["irrelevant", "relevant"] = "irrelevant"
+    categories: Annotated[list[str], AsList] = []
 
-    def rows(self, like: Split | None = None) -> Split:
+    def rows(self, like: Split | None = None, steps: Any = None) -> Split:
         if self.swap and not self.irrelevant:
             raise BadKey("swap", "It exchanges the words of irrelevant for each other. List them there.")
-        table, place = self._opened(self.text)
+        table, known = self._opened(self.text, *_TEXTS)
         with blaming("text"):
-            longest = max(table.columns, key=lambda name: table.cells[name].str.len().sum())
-            text = longest if self.text is None else table.column(self.text)
+            text = self._text_column(table, None if like is None else like.preprocessing["text"])
         group_column, groups = self.groups_of(table)
-        X, y = table.cells[text].to_numpy(object), self.labels_of(table, [text, place["id"], group_column])[1]
-        masks, rewards = [self._marks(key, X, is_test=like is not None) for key in ("irrelevant", "relevant")]
-        names = np.array(row_names(table, place["id"]), object)
-        return Split(X, y, masks, rewards, names, groups, preprocessing=place | {"text": text})
+        X, y = table.cells[text].to_numpy(object), self.labels_of(table, [text, known["id"], group_column])[1]
+        marks: dict[str, Any] = {
+            key: self._words(key, X, is_test=like is not None) for key in ("irrelevant", "relevant")
+        }
+        if self.masks:
+            with blaming("masks"):
+                marks[self.marks] = self._spans(Path(self.masks), X, marks[self.marks], like)
+        names = np.array(row_names(table, known["id"]), object)
+        return Split(X, y, marks["irrelevant"], marks["relevant"], names, groups, preprocessing=known | {"text": text})
 
     def keys(self, rows: Split) -> np.ndarray:
         return np.array([key_of(text.encode()) for text in rows.X], object)
 
+    def copies(self, test: Split, train: Split) -> np.ndarray:
+        seen = {*train.X}
+        return np.array([text in seen for text in test.X], bool)
+
     def fit(self, train: Split) -> TextSteps:
         return TextSteps(**train.preprocessing)
 
-    def _marks(self, key: str, texts: np.ndarray, is_test: bool) -> Words | None:
+    def _text_column(self, table: Table, of_training: str | None) -> str:
+        """By default it has a usual name, or else the most words."""
+        if self.text is not None:
+            return table.column(self.text)
+
+        def wordiness(name: str) -> tuple[int, int]:
+            joined = "".join(table.cells[name][:2000].tolist())
+            n_unspaced = sum(ord(sign) >= 0xE00 for sign in joined)  # Thai, Chinese and others have no spaces
+            return joined.count(" ") + n_unspaced // 2, len(joined)
+
+        name = table.find(*filter(None, [of_training]), *_TEXTS) or max(table.columns, key=wordiness)
+        table.choices.append(f"The texts are in the column {name!r}.")
+        return name
+
+    def _words(self, key: str, texts: np.ndarray, is_test: bool) -> Words | None:
         words = getattr(self, key)
         with blaming(key):
             rule = Words(words, swap=self.swap and key == "irrelevant") if words else None
@@ -49,3 +84,28 @@ class TextFile(DelimitedSource):
             if not any(Words(word).spans([*texts])):
                 raise BadKey(key, f"No text has the word {word!r}. Check its spelling.")
         return rule
+
+    def _spans(self, path: Path, texts: np.ndarray, words: Words | None, like: Split | None) -> Spans | Words | None:
+        """The spans of a Label Studio export, together with the words. A task belongs to each row with its text."""
+        if words and words.swap:
+            raise ValueError("Spans cannot be joined with words that swap. Leave out swap, or add them to the words.")
+        by_text: dict[str, list[Span]] = defaultdict(list)
+        for mark in chosen(read_text_export(path), self.categories):
+            text = with_plain_line_ends(mark.text).strip()
+            start, end = (
+                min(len(with_plain_line_ends(mark.text[:place]).lstrip()), len(text))
+                for place in (mark.start, mark.end)
+            )
+            by_text[text] += [(start, end)] if start < end else []
+        found = by_text.keys() & {*texts}
+        if not found and like is None:
+            raise ValueError(f"{path} has no span in any text of {self.texts}. Export the tasks made from it.")
+        strays = by_text.keys() - found - {*(() if like is None else like.X)}
+        if strays and (like is not None or not isinstance(self.test, str)):
+            warnings.warn(
+                f"{len(strays)} texts of {path} are not in the data, such as {min(strays)[:60]!r}.", stacklevel=2
+            )
+        if not found:
+            return words
+        of_words = words.spans([*texts]) if words else [[]] * len(texts)
+        return Spans([*by_text.get(text, ()), *others] for text, others in zip(texts, of_words, strict=True))

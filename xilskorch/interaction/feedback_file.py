@@ -5,7 +5,18 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
+
+from ..data.framing import WHOLE, Window
 
 VERSION = 1
 ALL = "all"  # the key of the marks for every row
@@ -13,18 +24,30 @@ _HEADER = {"format": "xilskorch-feedback", "version": VERSION}
 
 # Names of columns or words, and runs [start, end) of characters or of flattened positions.
 Marks = list[tuple[NonNegativeInt, NonNegativeInt] | Annotated[str, StringConstraints(pattern=r"\S")]]
+_Share = Annotated[float, Field(ge=-2, le=3)]  # a window may include a black border
 
 
 class Entry(BaseModel):
-    """All marks on the row whose key is `row`. Runs of positions lie in an array of `shape`."""
+    """All marks on the row whose key is `row`. Runs of positions lie in an array of `shape`.
+
+    That array covers a whole photo, or if the model cuts its photos, the part `window`.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
     row: str
     name: str | None = None
     shape: tuple[PositiveInt, ...] | None = None
+    window: tuple[_Share, _Share, _Share, _Share] = WHOLE
     masks: Marks = []
     reward_masks: Marks = []
+
+    @field_validator("window")
+    @classmethod
+    def _has_an_area(cls, window: Window) -> Window:
+        if min(window[2] - window[0], window[3] - window[1]) < 0.001:
+            raise ValueError("It is left, top, right and bottom, and must not be empty")
+        return window
 
 
 class FeedbackFile:

@@ -44,12 +44,10 @@ class Marking:
         key = ALL if row is None else self.keys[row]
         name = None if row is None or self.names is None else self.names[row]
         entry = self.feedback.entries.get(key) or Entry(row=key, shape=self.row_format.shape)
-        marks = {
-            kind: runs(self.row_format.flags(entry, kind, row))
-            for kind in KINDS
-            if entry.shape != self.row_format.shape
-        }
-        return entry.model_copy(update={"name": name, "shape": self.row_format.shape, **marks})
+        shape, window = self.row_format.shape, self.row_format.window(row)
+        is_as_stored = (entry.shape, entry.window) == (shape, window)
+        marks = {} if is_as_stored else {kind: runs(self.row_format.flags(entry, kind, row)) for kind in KINDS}
+        return entry.model_copy(update={"name": name, "shape": shape, "window": window, **marks})
 
     def edited(self, row: int | None, changes: Mapping[str, Marks]) -> Entry:
         """The entry with some units set to a kind, or "cleared". The other units stay as they are."""
@@ -69,7 +67,7 @@ class Marking:
         return {kind: self.row_format.given(checked, kind) for kind, checked in carrier.feedback.items()}
 
     def layered(self, row: int | None, given: Mapping[str, Any], entries: Sequence[Entry | None]) -> Flags:
-        flags = self.flags(Entry(row=ALL, shape=self.row_format.shape), row)
+        flags = self.flags(Entry(row=ALL, shape=self.row_format.shape, window=self.row_format.window(row)), row)
         for kind, masks in given.items():
             if len(masks) == 1 or row is not None:
                 mask = masks[0 if len(masks) == 1 else row]

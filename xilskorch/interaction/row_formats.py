@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import Columns, named
+from ..data.framing import WHOLE, Window
 from ..data.lazy import SparseMasks
 from ..data.masks import KINDS, align, is_text, marks_any
 from ..data.rows import Rows, chunks
 from ..data.text_masks import Spans, Words
 from ..data.with_masks import check_row_mask
 from ..files import ImageFiles
-from ..files.regions import resized
-from ..files.table import key_of
+from ..files.keys import key_of
+from ..files.marks.rasters import reframed
 from .feedback_file import Entry, Marks
 
 Flags = dict[str, np.ndarray]  # for each kind of mask, a row's marked units
@@ -33,6 +34,9 @@ class RowFormat(ABC):
 
     @abstractmethod
     def keys(self) -> list[str]: ...
+
+    def window(self, row: int | None) -> Window:
+        return self.X.window(row) if isinstance(self.X, ImageFiles) else WHOLE
 
     @abstractmethod
     def flags(self, entry: Entry, kind: str, row: int | None) -> np.ndarray:
@@ -71,7 +75,10 @@ class PositionFormat(RowFormat):
         if (shape != self.units and not are_images) or any(isinstance(mark, str) for mark in marks):
             raise ValueError(f"The feedback on {entry.name or entry.row} was not given for rows of shape {self.units}.")
         flags = covered(marks, math.prod(shape)).reshape(shape)
-        return flags if shape == self.units else np.broadcast_to(resized(flags.any(0), self.units[1:]), self.units)  # type: ignore[arg-type]
+        if not are_images or (shape, entry.window) == (self.units, self.window(row)):
+            return flags
+        moved = reframed(np.asarray(flags.any(0)), entry.window, self.window(row), (self.units[1], self.units[2]))
+        return np.broadcast_to(moved, self.units)
 
     def marks(self, mask: Any, row: int | None) -> Marks:
         return runs(self._flags(mask))

@@ -12,13 +12,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .._utils.writing import write_whole
-from ..experiments.outcome import RECORD, read_record
+from ..experiments.outcome import is_whole, read_record
 from ..experiments.results import INDEX, REPORTS, SCORES, SPEC, pictures
 from ..experiments.spec import Job, Spec
 from ..experiments.spec_file import read_spec
 from ..plot import Page, compare_runs
 from .figures import curves_of_runs, curves_of_search, draw_curve, heat_map
-from .tables import as_html, as_latex, as_markdown, tables_of, verdict_lines, without_damaged
+from .tables import DROPPED, as_html, as_latex, as_markdown, tables_of, verdict_lines, without_damaged
 
 _MOST_PICTURES, _MOST_IN_HEAT_MAP = 24, 60
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -45,14 +45,12 @@ def write_report(folder: Path) -> list[str]:
         raise ValueError(f"{folder} has no {SCORES}. Give the folder that xilskorch run wrote.")
     scores = without_damaged(pd.read_csv(folder / SCORES, converters={"run": _unquoted}))
     spec = Spec.check(read_spec(folder / SPEC, limited=False))
-    jobs = json.loads((folder / INDEX).read_bytes())["jobs"] if (folder / INDEX).exists() else []
-    keys = {
-        Job(job["run"], job["seed"]): job["key"] for job in jobs if (folder / "jobs" / job["key"] / RECORD).exists()
-    }
+    jobs = _jobs_in(folder)
+    keys = {Job(job["run"], job["seed"]): job["key"] for job in jobs if is_whole(folder / "jobs" / job["key"])}
     records = {job: read_record(folder / "jobs" / key) for job, key in keys.items()}
     tables, title = tables_of(scores, spec), escape(folder.resolve().name)
     missing = [
-        f"{Job(job['run'], job['seed'])}: {job['failure']['message'] if 'failure' in job else 'not run yet'}"
+        f"{Job(job['run'], job['seed'])}: {job['failure']['message'] if 'failure' in job else 'not run, or damaged'}"
         for job in jobs
         if (job["run"], job["seed"]) not in keys
     ]
@@ -63,7 +61,7 @@ def write_report(folder: Path) -> list[str]:
         **{name: as_html(table) for name, table in tables.items()},
         "Verdicts and costs": _listed(verdict_lines(scores)),
         "Spread marks": _listed(f"{job}: {text}" for job, own in records.items() for text in own.get("spread", ())),
-        "Notes": _listed(spec.notes),
+        "Notes": _listed([*spec.notes, *([DROPPED] if "dropped_accuracy" in scores else [])]),
         "wr by run and explainer, in per cent": _image(heat_map(wr), "wr")
         if wr.columns.str.startswith("wr_").any()
         else "",
@@ -85,6 +83,13 @@ def write_report(folder: Path) -> list[str]:
     for name, text in zip(REPORTS, contents, strict=True):
         write_whole(folder / name, text.encode())
     return [*REPORTS]
+
+
+def _jobs_in(folder: Path) -> list[dict[str, Any]]:
+    try:
+        return json.loads((folder / INDEX).read_bytes())["jobs"] if (folder / INDEX).exists() else []
+    except (ValueError, KeyError):
+        raise ValueError(f"{folder / INDEX} is damaged. Run the spec again, which keeps its finished jobs.") from None
 
 
 def _curves(scores: pd.DataFrame, spec: Spec, records: dict[Job, dict[str, Any]]) -> Iterator[Any]:

@@ -15,6 +15,7 @@ from rich.text import Text
 from ..experiments.spec import Spec
 
 _MOST_IN_TERMINAL, _MOST_SUMMARIES = 60, 8
+DROPPED = "The scores named dropped are the baseline: plain training with the marked columns dropped."
 _PUBLISHED = " (published)"
 _LATEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -108,7 +109,8 @@ def for_terminal(scores: pd.DataFrame, width: int) -> Group:
         parts[-1].append(name)
         room -= needed
     firsts = shown.drop_duplicates("run")[:_MOST_SUMMARIES]
-    return Group(*(_as_rich(cells[part]) for part in parts), *map(Text, verdict_lines(firsts)))
+    legend = [DROPPED] if "dropped_accuracy" in scores else []
+    return Group(*(_as_rich(cells[part]) for part in parts), *map(Text, [*legend, *verdict_lines(firsts)]))
 
 
 def _width(column: pd.Series) -> int:

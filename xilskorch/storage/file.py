@@ -97,8 +97,12 @@ def is_saved_model(path: Path) -> bool:
     return False
 
 
-def saved_preprocessing(path: Path) -> Any:
-    return _PREPROCESSING.validate_python(_contents(path).get("preprocessing"))
+def saved_preprocessing(path: Path) -> tuple[Any, Any]:
+    """A saved model's steps from files to X, and its classes. Either may be None."""
+    contents = _contents(path)
+    return _PREPROCESSING.validate_python(contents.get("preprocessing")), decode(
+        contents["fitted"].get("classes_inferred_")
+    )
 
 
 def _contents(path: Path) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def describe_module(module: nn.Module) -> dict[str, Any]:
 
 
 def rebuild_module(described: dict[str, Any]) -> nn.Module:
-    module = None
+    module: nn.Module | None = None
     if "bundled" in described:
         module = MODELS[described["bundled"]](**decode(described["options"]))
     elif "config" in described and _needs_no_download(described["config"]):

@@ -9,10 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 from ..._utils.extras import quiet_transformers
+from ...data.framing import Framing
+from ...data.image_processor import ImageProcessing, image_processing_of
 from .examples import Examples
 
 _SIDE, _PHOTOS_PER_PASS = 224, 8
-_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_IMAGENET = ImageProcessing(Framing((_SIDE, _SIDE)), "rgb", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 _REGULARITY = 1e-3  # as scikit-learn's C. A weak penalty would learn the outlines of rough boxes
 
 
@@ -22,7 +24,11 @@ class PretrainedFinder:
     def __init__(self, name: str, sample: Tensor) -> None:
         if sample.shape[1] not in (1, 3) or sample.shape[2] == 1:
             raise ValueError(f"spread={name!r} takes grey or colour images. For other rows, use spread='auto'.")
-        self.model, self.mean, self.deviation = load_vision_model(name)
+        self.model, processing = load_vision_model(name)
+        self.mean, self.deviation = (
+            torch.tensor(values).view(-1, 1, 1) for values in (processing.mean, processing.std)
+        )
+        self.takes_blue_first = processing.colours == "bgr"
         self.low, self.high = sample.amin((0, 2, 3), keepdim=True), sample.amax((0, 2, 3), keepdim=True)
 
     def __call__(self, planes: Tensor) -> Tensor:
@@ -46,6 +52,7 @@ class PretrainedFinder:
     def _features(self, planes: Tensor) -> Tensor:
         """`(N, features, height, width)`. The user's scaling is undone by the range that each channel has."""
         photos = (planes - self.low) / (self.high - self.low).clamp_min(1e-12)
+        photos = photos.flip(1) if self.takes_blue_first else photos
         side = min(getattr(self.model.config, "image_size", _SIDE), _SIDE)
         parts = []
         for part in photos.split(_PHOTOS_PER_PASS):
@@ -64,8 +71,7 @@ def _has_fast_bfloat16() -> bool:
 
 
 @lru_cache(maxsize=1)
-def load_vision_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
-    """The model, and the mean and the deviation of the colours that it expects."""
+def load_vision_model(name: str) -> tuple[nn.Module, ImageProcessing]:
     try:
         with quiet_transformers() as transformers:
             model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
@@ -75,9 +81,4 @@ def load_vision_model(name: str) -> tuple[nn.Module, Tensor, Tensor]:
         ) from None
     if model.main_input_name != "pixel_values":
         raise ValueError(f"spread={name!r} is not a vision model. Try 'facebook/dinov2-small'.")
-    try:
-        processor = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
-    except OSError:  # a folder may hold the weights alone
-        processor = {}
-    mean, deviation = processor.get("image_mean", _IMAGENET[0]), processor.get("image_std", _IMAGENET[1])
-    return model, torch.tensor(mean).view(-1, 1, 1), torch.tensor(deviation).view(-1, 1, 1)
+    return model, image_processing_of(name) or _IMAGENET

@@ -1,0 +1,1 @@
+"""Marks from mask images, tables of boxes and the files of labelling tools."""

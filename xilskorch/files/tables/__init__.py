@@ -1,0 +1,1 @@
+"""Tables in any format as cells of text, and what those cells mean."""

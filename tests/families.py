@@ -54,7 +54,7 @@ TEXT = {
     "Llama": (_LLAMA, "unsplit", {"padding_side": "left"}),
     "Qwen2": (_LLAMA, "bytes", {}),
     "Gemma": (_LLAMA, "unsplit", {"padding_side": "left"}),
-    "Bart": (_BART, "bytes", {}),
+    "Bart": (_BART | {"max_position_embeddings": 512}, "bytes", {"model_max_length": LIMIT}),
     "MBart": (_BART | {"scale_embedding": True}, "sentencepiece", {}),
     "T5": (
         {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 1},

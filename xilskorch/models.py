@@ -175,7 +175,10 @@ def pretrained(name: str, n_classes: int) -> nn.Module:
         type(transformers.AutoConfig.from_pretrained(name)) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
     )
     kind = transformers.AutoModelForSequenceClassification if for_text else transformers.AutoModelForImageClassification
-    return kind.from_pretrained(name, num_labels=n_classes, ignore_mismatched_sizes=True, dtype=torch.float32)
+    # Kernels from the hub hide their operations from explainers, and have no second derivative.
+    return kind.from_pretrained(
+        name, num_labels=n_classes, ignore_mismatched_sizes=True, dtype=torch.float32, use_kernels=False
+    )
 
 
 MODELS: dict[str, type[SelfSizing]] = {"conv_net": ConvNet, "mlp": MLP, "vit": ViT}

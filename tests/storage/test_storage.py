@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -275,3 +276,18 @@ def test_labels_come_back_as_they_were(labels, tmp_path, table):
     net = quiet(MLP).fit(table[0], np.asarray(labels)[table[1]])
     net.save(path := tmp_path / "new/net.safetensors")
     np.testing.assert_array_equal(XILClassifier.load(path).predict(table[0]), net.predict(table[0]), strict=True)
+
+
+def test_a_table_model_of_format_1_keeps_its_reading_of_ids_dates_and_codes(tmp_path):
+    model, table = STORED / "codes-1.safetensors", STORED / "codes.csv"
+    found = pd.read_csv(io.StringIO(cli("predict", model, table).stdout))
+    assert found.p_7[:3].tolist() == pytest.approx([0.486288, 0.543334, 0.532396], abs=1e-5)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        test = load_data(write_spec(tmp_path, {"table": str(table)}, model={"weights": str(model)}))[1]
+    assert ({*test.y}, min(test.X.index)) == ({7, 10}, "00de34a01c646c666405")
+
+
+def test_a_model_opens_after_transformers_has_renamed_its_weights(tmp_path):
+    images = np.random.default_rng(0).normal(size=(2, 3, 32, 32))
+    found = XILClassifier.load(STORED / "vit-1-transformers-5.0.0.safetensors").predict_proba(images)
+    assert found[:, 0] == pytest.approx([0.17288, 0.18578], abs=1e-4)

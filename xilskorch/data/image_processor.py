@@ -68,7 +68,9 @@ def _framing(brightness: Process) -> Framing:
         resizes = [None, *product((height + step for step in near), (width + step for step in near))]
 
     def error(framing: Framing) -> float:
-        return np.abs(np.asarray(framing.apply(Image.fromarray(noise))) - expected).mean()
+        """timm rounds the place of its cut the other way."""
+        ours = np.asarray(framing.apply(Image.fromarray(noise)))
+        return min(np.abs(shifted - expected[:-1, :-1]).mean() for shifted in (ours[:-1, :-1], ours[1:, 1:]))
 
     resize = min((Framing(size, resize) for resize in resizes), key=error).resize
     return min((Framing(size, resize, interpolation) for interpolation in get_args(Interpolation)), key=error)

@@ -64,7 +64,8 @@ class _LinearFit(Explainer):
         answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(logits), target[rows]))
         per_row = torch.cat(answers).cpu().double().split([*map(len, answers)])
         weights = (solver @ of_row[repeats] for of_row, (solver, repeats) in zip(per_row, fits, strict=True))
-        return torch.stack([of_row[labels] for of_row, labels in zip(weights, segments, strict=True)]).to(probe.inputs)
+        maps = torch.stack([of_row[labels] for of_row, labels in zip(weights, segments, strict=True)])
+        return to_device(maps, probe.inputs.device, probe.inputs.dtype)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ class Embedding:
                     readings.append(lookup)
                     break
             numbers[call.table] += 1
+        readings = [one for one in readings if _depends_on_ids(module.get_submodule(one.table), x)] or readings[:1]
         if all(lookup.shift for lookup in readings):
             return None
 
@@ -120,3 +121,8 @@ def _reads(call: Call, lookup: Lookup, x: Tensor) -> bool:
     common = min(ids.shape[1], x.shape[1])
     is_most_of_x = 2 * common >= x.shape[1] and common > 0
     return is_most_of_x and ids[:, :common].equal(x[:, :common])
+
+
+def _depends_on_ids(table: nn.Module, x: Tensor) -> bool:
+    """A table of positions may be handed X for its shape alone."""
+    return not table.forward(x).equal(table.forward((x == 0).to(x)))

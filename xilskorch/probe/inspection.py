@@ -48,7 +48,7 @@ def inspect_module(
     seen = _Observations(trial, batch, tables)
 
     row = tuple(batch.x.shape[1:])
-    with torch.no_grad():
+    with torch.no_grad(), evaluating(module):
         embedding = Embedding.of(module, batch.x, seen.lookups)
     grids: list[tuple[int, ...]] = [()] if embedding else token_grids(row, seen.stem)
     # The blocks of an encoder and a decoder do not relate the same tokens, although theirs are as many.

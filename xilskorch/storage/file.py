@@ -18,8 +18,9 @@ from torch import Tensor
 from .._utils.modules import unwrapped
 from .._utils.randomness import seeded
 from .._utils.writing import write_whole
+from ..data.labels import name_outputs
 from ..files import Preprocessing
-from .recipes import describe_module, describe_tokenizer, rebuild_module, rebuild_tokenizer
+from .recipes import describe_module, describe_tokenizer, later_transformers, rebuild_module, rebuild_tokenizer
 from .values import NotStorable, decode, encode
 from .weights import with_weights
 
@@ -89,6 +90,11 @@ def load(cls: type, path: Path, module: Any, overrides: dict[str, Any]) -> Any:
         return _restored(cls, contents, path, module, overrides)
     except (KeyError, ValidationError) as error:
         raise ValueError(f"{path} is damaged: {error!r}. Save the model again.") from error
+    except ValueError as error:
+        written_with = later_transformers(contents["module"])
+        if written_with is None:
+            raise
+        raise ValueError(f"{path} was saved with transformers {written_with}. Upgrade to that. Here: {error}") from None
 
 
 def is_saved_model(path: Path) -> bool:
@@ -139,6 +145,8 @@ def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, over
     net.module_.eval()
     net.module_options_ = options
     vars(net).update({name: decode(value) for name, value in contents["fitted"].items() if name in (*_FITTED, "xil_")})
+    if hasattr(net, "classes_inferred_"):
+        name_outputs(net.module_, net.classes_inferred_)
     net.initialize_optimizer()  # with the rate that lr="auto" chose
     net.history_ = History({key: decode(value) for key, value in epoch.items()} for epoch in contents["history"])
     net.preprocessing_ = _PREPROCESSING.validate_python(contents["preprocessing"])

@@ -47,6 +47,16 @@ def rebuild_module(described: dict[str, Any]) -> nn.Module:
     return module
 
 
+def later_transformers(described: dict[str, Any]) -> str | None:
+    """The release that a module was saved with, if it is later than this one, which cannot know its names."""
+    saved = described.get("config", {}).get("transformers_version")
+
+    def numbers(release: str) -> list[int]:
+        return [*map(int, re.findall(r"\d+", release)[:2])]
+
+    return saved if saved and numbers(saved) > numbers(version("transformers")) else None
+
+
 def _from_config(described: dict[str, Any]) -> nn.Module:
     transformers, options = import_transformers(), _harmless(described["config"])
     options["architectures"] = [described["class"]]  # it chooses among a family's heads

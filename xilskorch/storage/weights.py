@@ -51,6 +51,7 @@ def _under_todays_names(module: Any, state: dict[str, Tensor]) -> dict[str, Tens
             dtype=next(value.dtype for value in state.values() if value.is_floating_point()),
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            use_kernels=False,  # or it may fetch code
         )
     return state if any(report.values()) else loaded.state_dict()
 

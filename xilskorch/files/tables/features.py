@@ -4,6 +4,7 @@ import re
 import warnings
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
@@ -75,6 +76,10 @@ class Number(BaseModel):
 
     def features(self, values: pd.Series) -> dict[str, Any]:
         scaled = ((values if self.fill is None else values.fillna(self.fill)) - self.mean) / self.std
+        if (scaled.abs() > np.finfo(np.float32).max).any():
+            raise ValueError(
+                f"The column {self.name!r} reaches {values.abs().max():g}, which is too large. Correct it."
+            )
         return {self.name: scaled} | ({f"{self.name}=(empty)": values.isna()} if self.flags_empty else {})
 
 

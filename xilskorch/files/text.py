@@ -27,9 +27,12 @@ def read_text(path: Path, encoding: str = UTF_8) -> str:
     try:
         text = contents.decode(encoding)
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
+        text = None
+    if text is None or text.count("\0") > len(text) / 10:  # UTF-16 without its mark
         raise ValueError(f"{path} is not text in {encoding.upper()}. {_REMEDY}")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"{path}, line {line}: There is a NUL character, which no text holds. Delete it.")
     return with_plain_line_ends(text.removeprefix("\ufeff"))
 
 

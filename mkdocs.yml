@@ -28,6 +28,7 @@ nav:
       - Spread a few marks: spreading.md
       - Keep your own training loop: own-loop.md
       - Use your own files: files.md
+      - Bring marks from files: marks.md
       - Mark and revise: loop.md
       - Work with text and transformers: transformers.md
       - Search with scikit-learn: search.md

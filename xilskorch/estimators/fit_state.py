@@ -71,10 +71,8 @@ class FitState:
                     f"{name} needs {method.feedback}, but none were given. Call fit(X, y, {method.feedback}=...), "
                     "or pass xil=[] for plain training."
                 )
-        weights.begin(self.prior, self.processes)
         class_weight = 1 if self.sampler.class_weight is None else self.sampler.class_weight
-        weights.restraint.counts = class_counts(self.rows, self.network.traits.n_classes) * class_weight
-        weights.restraint.is_counting = False
+        weights.begin(self.prior, self.processes, class_counts(self.rows, self.network.traits.n_classes) * class_weight)
         self.loss.weights = weights
         if self.drawable_kinds:
             with evaluating(self.network.eager):

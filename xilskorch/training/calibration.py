@@ -84,9 +84,10 @@ class Restraint:
     module's skill, which is 1 − its recent cross-entropy over that of a constant guess.
     """
 
-    def __init__(self) -> None:
-        self.counts = torch.zeros(0, dtype=torch.float64)  # how often each class has occurred, times its weight
-        self.is_counting = True  # False if `counts` are those of all training rows
+    def __init__(self, counts: Tensor | None = None) -> None:
+        """`counts` says how often each class occurs, times its weight."""
+        self.is_counting = counts is None
+        self.counts = torch.zeros(0, dtype=torch.float64) if counts is None else counts
         self.recent: Tensor | None = None  # the cross-entropy, as a share of a constant guess's
 
     def observe(self, step: Step, processes: Processes) -> None:

@@ -35,7 +35,10 @@ class TermWeights:
         self.restraint = Restraint()
         self.is_trained = self.is_fine_tuned = False
 
-    def begin(self, prior: PriorTraining, processes: Processes) -> None:
+    def begin(self, prior: PriorTraining, processes: Processes, class_counts: Tensor | None = None) -> None:
+        """Without the weighted `class_counts` of all training rows, the classes are counted as they come."""
+        if class_counts is not None:
+            self.restraint = Restraint(class_counts)
         is_trained = bool(self.calibrations) and prior.is_trained
         is_fine_tuned = self.is_auto and prior.is_fine_tuned
         self._assume(*processes.agree((is_trained, is_fine_tuned)))

@@ -24,7 +24,7 @@ def separator_of(text: str, names: Set[str], usual: str | None) -> str:
         return hint[1]
     sample = text[:_SAMPLED_CHARACTERS]
     first_line = sample.lstrip().partition("\n")[0]
-    if plain(first_line.strip('"')) in names:
+    if {plain(first_line.strip('"'))} == names:
         return NO_SEPARATOR
     is_one_position = len(names) == 1 and min(names).isdecimal()
     if is_one_position and usual and usual not in sample:  # the only column that is wanted of a file without a header

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -65,5 +66,9 @@ def as_text(values: pd.Series) -> pd.Series:
         cells: Any = values.to_numpy(getattr(values.dtype, "numpy_dtype", values.dtype), na_value=0)
     else:
         cells = values.to_numpy(object)
-    texts = ["" if missing else str(cell).strip() for cell, missing in zip(cells, is_missing, strict=True)]
+    texts = ["" if missing else _written(cell) for cell, missing in zip(cells, is_missing, strict=True)]
     return pd.Series(texts, values.index, object)
+
+
+def _written(cell: Any) -> str:
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell).strip()

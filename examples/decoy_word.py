@@ -12,7 +12,7 @@ from xilskorch.datasets import load_decoy_sst2
 from xilskorch.plot import Page, show
 
 train, test = load_decoy_sst2(cue=sys.argv[1] if len(sys.argv) > 1 else "word")
-train, decoys = train[:3000], Words(["gamma", "sigma"])
+train, test, decoys = train[:1500], test[:400], Words(["gamma", "sigma"])
 
 set_seed(0)
 name = "google/bert_uncased_L-2_H-128_A-2"

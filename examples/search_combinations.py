@@ -12,7 +12,7 @@ sklearn.set_config(enable_metadata_routing=True)
 train, _ = load_decoy_digits()
 
 search = GridSearchCV(
-    XILClassifier(ConvNet, max_epochs=6, batch_size=64, verbose=0, random_state=0),
+    XILClassifier(ConvNet, max_epochs=3, batch_size=64, verbose=0, random_state=0),
     {"xil": [["rrr"], ["rrr_g"], ["rrr", "rrr_g"]]},
     scoring={
         "accuracy": counterfactual_scorer(),

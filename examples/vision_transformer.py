@@ -10,7 +10,7 @@ train, test = load_decoy_digits()
 explainers = ["attention_rollout", "tmme", "alti", "attcat", "grad_cam", "integrated_gradients"]
 
 for title, masks in (("plain", None), ("revised", train.masks)):
-    net = XILClassifier(ViT, max_epochs=15, batch_size=32, callbacks=[OneCycle()], verbose=0, random_state=0)
+    net = XILClassifier(ViT, max_epochs=10, batch_size=32, callbacks=[OneCycle()], verbose=0, random_state=0)
     net.fit(train.X, train.y, masks=masks)
     print(f"{title}: accuracy {net.score(test.X, test.y):.1%}")
     show(net, test.X[:4], explainers, masks=test.masks[:4]).savefig(f"{title}.png")

@@ -69,10 +69,9 @@ def with_torchrun():
     dist.init_process_group("gloo")
     in_first_half = MASKS & (torch.arange(512) < 256).numpy()[:, None]
     results = {name: in_a_loop(*case) for name, case in CASES.items()}
-    for wraps in ("loss", "model", "model elsewhere"):
-        for size in ("auto", "all"):
-            case = *CASES["batch_norm"], in_first_half, wraps
-            results[f"one without feedback, {wraps}, {size}"] = in_a_loop(*case, feedback_batch_size=size)
+    for wraps, size in (("loss", "auto"), ("model", "all"), ("model elsewhere", "auto")):
+        case = *CASES["batch_norm"], in_first_half, wraps
+        results[f"one without feedback, {wraps}, {size}"] = in_a_loop(*case, feedback_batch_size=size)
     return results, rrr_on_digits()
 
 

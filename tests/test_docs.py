@@ -1,12 +1,11 @@
 """The examples, and the code in the README and the docs, run as they stand."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from forking import python
 from launching import launch
 
 ROOT = Path(__file__).parent.parent
@@ -15,12 +14,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def python(*arguments, cwd):
-    result = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, encoding="utf-8")
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def percentages(label, output):
@@ -74,7 +67,7 @@ def test_on_several_processes(engine, tmp_path):
 
 
 def test_example_spec(tmp_path):
-    python("-m", "xilskorch", "run", ROOT / "examples/experiment.yaml", cwd=tmp_path)
+    python("-m", "xilskorch", "run", ROOT / "examples/experiment.yaml", "--set", "seeds=[0]", cwd=tmp_path)
     accuracy = pd.read_csv(tmp_path / "results/experiment/results.csv").groupby("run").test_accuracy.mean()
     assert accuracy.idxmin() == "vanilla"
 

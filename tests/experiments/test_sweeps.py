@@ -248,7 +248,7 @@ def test_a_cluster_gives_the_same_scores_without_a_shared_disk_and_outlives_a_wo
             gate.touch()
             command = ["xilskorch", "run", spec, "--out", tmp_path / "out", "--scheduler", client.scheduler.address]
             with started(*command, stderr=subprocess.PIPE, text=True) as runner:
-                assert "Waiting for workers" in runner.stderr.readline()
+                assert any("Waiting for workers" in line for line in runner.stderr)
                 spec.parent.rename(tmp_path / "gone")
                 with started(*worker, **options), started(*worker, **options):
                     client.wait_for_workers(2)

@@ -14,8 +14,7 @@ from xilskorch.datasets import load_decoy_sst2
 set_seed(0)
 name = "google/bert_uncased_L-2_H-128_A-2"
 model, tokenizer = AutoModelForSequenceClassification.from_pretrained(name), AutoTokenizer.from_pretrained(name)
-parts = zip(load_decoy_sst2(), (4000, 400), strict=True)  # enough rows to show it
-train, test = (Dataset.from_dict({"text": part.X[:size], "label": part.y[:size]}) for part, size in parts)
+train, test = (Dataset.from_dict({"text": part.X, "label": part.y}) for part in load_decoy_sst2())
 tokenized = train.map(lambda rows: tokenizer(rows["text"]), batched=True)
 
 arguments = TrainingArguments(

@@ -42,4 +42,5 @@ def _run(arguments, cwd, folder, environment):
     else:
         sys.path.insert(0, str(Path(arguments[0]).parent))
         runpy.run_path(arguments[0], run_name="__main__")
-    get_reusable_executor(reuse=True).shutdown(kill_workers=True)  # this process would wait until a search's workers time out
+    # Or this process would wait until a search's workers time out.
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)

@@ -37,6 +37,5 @@ class Framing:
 
     def apply(self, image: Image.Image) -> Image.Image:
         photo = image.height, image.width
-        return image.resize(self.scaled(photo)[::-1], Image.Resampling[self.interpolation.upper()]).crop(
-            self.cut(photo)
-        )
+        scaled = image.resize(self.scaled(photo)[::-1], Image.Resampling[self.interpolation.upper()])
+        return scaled.crop(self.cut(photo))

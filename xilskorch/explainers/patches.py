@@ -129,10 +129,8 @@ class TIS(_OnAttention):
         points = channels.unique(dim=0).cpu().double().numpy()
         if len(points) > self.n_masks:
             points = KMeans(self.n_masks, n_init=1, random_state=self.random_state).fit(points).cluster_centers_
-        centres, masks = (
-            to_device(torch.from_numpy(points), channels.device, channels.dtype),
-            channels.new_ones(len(points), transformer.n_tokens),
-        )
+        centres = to_device(torch.from_numpy(points), channels.device, channels.dtype)
+        masks = channels.new_ones(len(points), transformer.n_tokens)
         top = centres.topk((centres.shape[1] + 1) // 2).indices
         masks[:, transformer.placed] = torch.zeros_like(centres).scatter(1, top, 1)
         return masks

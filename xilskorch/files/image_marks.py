@@ -81,21 +81,17 @@ class MarkedImages(Source):
 
     def both_kinds(self, regions: Regions, is_test: bool) -> tuple[SparseMasks | None, SparseMasks | None]:
         """The masks and the reward masks, if they make sense."""
-        shape, key = (
-            (len(regions.frames), 1, *regions.framing.size),
-            "masks" if self.masks or not self.boxes else "boxes",
-        )
+        shape = len(regions.frames), 1, *regions.framing.size
+        key = "masks" if self.masks or not self.boxes else "boxes"
         with blaming(key):
             marks = SparseMasks(((row, regions.mask(row)) for row in regions.sources), shape)
         rows = np.flatnonzero(marks.marked).tolist()
         if not rows:
             if (self.masks or self.boxes) and not is_test:
-                cut = (
-                    " in the centre that the model sees. Set size to use whole photos, or"
-                    if regions.framing.resize
-                    else "."
-                )
-                raise BadKey(key, f"These mark nothing in any of the photos{cut} Check the files.")
+                remedy = ". Check the files."
+                if regions.framing.resize:
+                    remedy = " in the centre that the model sees. Set size to use whole photos, or check the files."
+                raise BadKey(key, f"These mark nothing in any of the photos{remedy}")
             return None, None
         whole = [regions.directory.paths[row] for row in rows if marks[row].all()]
         if len(whole) == len(rows) and not is_test:

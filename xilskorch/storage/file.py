@@ -106,9 +106,8 @@ def is_saved_model(path: Path) -> bool:
 def saved_preprocessing(path: Path) -> tuple[Any, Any]:
     """A saved model's steps from files to X, and its classes. Either may be None."""
     contents = _contents(path)
-    return _PREPROCESSING.validate_python(contents.get("preprocessing")), decode(
-        contents["fitted"].get("classes_inferred_")
-    )
+    steps = _PREPROCESSING.validate_python(contents.get("preprocessing"))
+    return steps, decode(contents["fitted"].get("classes_inferred_"))
 
 
 def _contents(path: Path) -> dict[str, Any]:

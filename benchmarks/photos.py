@@ -1,4 +1,4 @@
-"""Peak memory while 20,000 JPEG photos of 224×224 with 200 masks are loaded, audited and revised for one epoch."""
+"""Peak memory while 20,000 JPEG photos of 224×224 with 200 masks are loaded, scanned, audited and revised once."""
 
 import argparse
 import resource
@@ -11,7 +11,7 @@ from PIL import Image
 from skimage import data
 from tasks import quietly_pretrained
 
-from xilskorch import FeedbackLoop, XILClassifier, audit, load_data
+from xilskorch import FeedbackLoop, XILClassifier, audit, load_data, scan
 from xilskorch.models import ConvNet
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -52,6 +52,10 @@ with tempfile.TemporaryDirectory() as folder:
     net = XILClassifier(module, max_epochs=1, batch_size=options.batch_size, verbose=0, random_state=0).fit(
         train.X[:320], train.y[:320]
     )
+    began = time.perf_counter()
+    suspects = scan(net, train.X, train.y)
+    print(suspects[:3], f"\nThe scan took {time.perf_counter() - began:.0f} s")
+    passed("scanned")
     print(audit(net, train.X, train.y, train.masks, explainers=options.explainers, wr_rows=4).round(3))
     passed("audited")
     loop = FeedbackLoop(net, train.with_masks, train.y)

@@ -28,8 +28,8 @@ def humming_series(count=120):
     return np.float32(np.where(masks, hum, rng.normal(size=(count, 2, 64)))), y, masks
 
 
-def pooling_cnn():
-    return nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
+def pooling_cnn(channels=3):
+    return nn.Sequential(nn.Conv2d(channels, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
 
 
 def first(count, masks):

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .data.columns import Columns
     from .data.text_masks import Edits, Spans, Words
     from .data.with_masks import WithMasks
+    from .discovery import Suspect, Suspects, scan
     from .estimators.classifier import XILClassifier
     from .evaluation.auditing import audit
     from .evaluation.explaining import explain
@@ -67,6 +68,8 @@ __all__ = [
     "SimulatedUser",
     "Spans",
     "Spread",
+    "Suspect",
+    "Suspects",
     "WithMasks",
     "Words",
     "XILClassifier",
@@ -83,6 +86,7 @@ __all__ = [
     "randomisation_check",
     "reliance_score",
     "reliance_scorer",
+    "scan",
     "spread_masks",
     "wr_details",
     "wr_score",
@@ -107,6 +111,7 @@ _HOMES = {
     "evaluation.metrics": ["counterfactual_score", "reliance_score", "wr_details", "wr_score", "wrong_reason"],
     "evaluation.proof": ["compare"],
     "evaluation.scorers": ["counterfactual_scorer", "reliance_scorer", "wr_scorer"],
+    "discovery": ["Suspect", "Suspects", "scan"],
     "estimators.classifier": ["XILClassifier"],
     "interaction": ["Feedback", "FeedbackLoop", "SimulatedUser"],
     "checks": ["check_explainer", "check_method"],

@@ -29,6 +29,7 @@ class Frame(NamedTuple):
 
     size: Size
     orientation: int
+    format: str | None = None
 
     @property
     def stored_size(self) -> Size:
@@ -62,7 +63,7 @@ def frames_of(paths: Sequence[Path]) -> list[Frame]:
             turn = exif.get(ExifTags.Base.Orientation, 1)
             orientation = int(turn) if turn in range(2, 9) else 1
             turned = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright
-            return Frame(image.size if turned else image.size[::-1], orientation)
+            return Frame(image.size if turned else image.size[::-1], orientation, image.format)
 
     return [*map(frame, paths)]
 

@@ -55,6 +55,10 @@ class SparseMasks(LazyArray):
             self.stored.append(_packed(mask))
         self.stored.append(_packed(np.zeros(self.row_shape, bool) if shared is None else shared))  # at the index -1
         self.has_marks = np.array([mask.any() for mask in self.stored])
+        self.has_more_marks = self.has_marks  # than those that all rows share
+        if self.has_marks[-1]:
+            is_free = self._unpacked(-1) == 0
+            self.has_more_marks = np.array([self._unpacked(place)[is_free].any() for place in range(len(self.stored))])
         self.dtype = np.result_type(bool, *{mask.dtype for mask in self.stored if mask.dtype.kind == "f"})
 
     @property
@@ -64,6 +68,10 @@ class SparseMasks(LazyArray):
     @property
     def has_own(self) -> np.ndarray:
         return self.index >= 0
+
+    @property
+    def adds_marks(self) -> np.ndarray:
+        return self.has_more_marks[self.index]
 
     @property
     def shared(self) -> np.ndarray:

@@ -61,7 +61,7 @@ class Rows(Dataset):
         """The positions of the rows that have marks of their own, beyond any mask that all rows share."""
         masks, marked = self.feedback.get(kind), self.annotated.get(kind, self.index[:0])
         if isinstance(masks, SparseMasks) and len(masks) > 1:
-            return marked[masks.has_own[self.index[marked]]]
+            return marked[masks.adds_marks[self.index[marked]]]
         return marked[:0] if masks is not None and len(masks) == 1 else marked
 
     def left_unmarked(self, kind: str) -> np.ndarray:
@@ -69,7 +69,7 @@ class Rows(Dataset):
         masks = self.feedback.get(kind)
         if not isinstance(masks, SparseMasks) or len(masks) == 1:
             return self.index[:0]
-        return np.flatnonzero((masks.has_own & ~masks.marked)[self.index])
+        return np.flatnonzero((masks.has_own & ~masks.adds_marks)[self.index])
 
     def with_masks(self, kind: str, masks: SparseMasks) -> Self:
         """A copy with other masks, which are those of the whole source."""

@@ -28,6 +28,8 @@ class Split:
         For a table from a file, the cells that X was made from.
     preprocessing : object or None
         The steps that made X from files.
+    order : array of shape (N,) or None
+        For rows from files, their places there.
 
     Examples
     --------
@@ -44,13 +46,14 @@ class Split:
     groups: Any = None
     cells: Any = None
     preprocessing: Any = None
+    order: Any = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> Self:
         index = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
-        given = [name for name in ("X", "y", "names", "groups", "cells") if getattr(self, name) is not None]
+        given = [name for name in ("X", "y", "names", "groups", "cells", "order") if getattr(self, name) is not None]
         parts = {name: take(getattr(self, name), index) for name in given}
         return replace(self, **parts, **{kind: take_masks(getattr(self, kind), index) for kind in KINDS})
 

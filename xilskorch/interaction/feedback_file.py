@@ -2,9 +2,13 @@
 
 import json
 import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+from filelock import FileLock
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -24,13 +28,16 @@ _HEADER = {"format": "xilskorch-feedback", "version": VERSION}
 
 # Names of columns or words, and runs [start, end) of characters or of flattened positions.
 Marks = list[tuple[NonNegativeInt, NonNegativeInt] | Annotated[str, StringConstraints(pattern=r"\S")]]
+Answer = Literal["marked", "fine"] | None
 _Share = Annotated[float, Field(ge=-2, le=3)]  # a window may include a black border
 
 
 class Entry(BaseModel):
     """All marks on the row whose key is `row`. Runs of positions lie in an array of `shape`.
 
-    That array covers a whole photo, or if the model cuts its photos, the part `window`.
+    That array covers a whole photo, or if the model cuts its photos, the part `window`. What is `erased` is not
+    marked in this row, whatever holds for all rows. An entry with a `suspect` holds that suspect's marks, and its entry
+    for all rows has a person's `answer`.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -41,6 +48,9 @@ class Entry(BaseModel):
     window: tuple[_Share, _Share, _Share, _Share] = WHOLE
     masks: Marks = []
     reward_masks: Marks = []
+    erased: Marks = []
+    suspect: str | None = None
+    answer: Answer = None
 
     @field_validator("window")
     @classmethod
@@ -48,6 +58,10 @@ class Entry(BaseModel):
         if min(window[2] - window[0], window[3] - window[1]) < 0.001:
             raise ValueError("It is left, top, right and bottom, and must not be empty")
         return window
+
+    @property
+    def has_marks(self) -> bool:
+        return bool(self.masks or self.reward_masks)
 
 
 class FeedbackFile:
@@ -59,17 +73,41 @@ class FeedbackFile:
         The latest entry for each row that has marks, by its key.
     blank : set
         The keys of the rows whose latest entry has no marks: a person saw them, and left them unmarked.
+    answers : dict
+        "marked" or "fine", by the name of a suspect.
+    accepted : dict
+        For each suspect whose answer is "marked", its entries by their key.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = None if path is None else Path(path)
         self.entries: dict[str, Entry] = {}
         self.blank: set[str] = set()
-        if self.path and self.path.exists():
-            self._note(self._read(_without_torn_line(self.path.read_bytes())))
+        self.answers: dict[str, Answer] = {}
+        self.accepted: dict[str, dict[str, Entry]] = {}
+        self._stamp: tuple[int, int] | None = None  # of the file as it was last seen
+        self._read_if_changed()
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.entries) + len(self.accepted)
+
+    def catch_up(self) -> None:
+        """Take in what another program has added to the file."""
+        if _stamp_of(self.path) != self._stamp:
+            with self.editing():
+                pass
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """In this block the entries are up to date, and no other thread or program edits them."""
+        if self.path is None:
+            yield
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            self._read_if_changed()
+            yield
+            self._stamp = _stamp_of(self.path)
 
     def put(self, *entries: Entry) -> None:
         """Replace the marks of some rows. They are on the disk when this returns."""
@@ -82,11 +120,26 @@ class FeedbackFile:
                 os.fsync(file.fileno())
         self._note([*entries])
 
+    def _read_if_changed(self) -> None:
+        stamp = _stamp_of(self.path)
+        if self.path and stamp and stamp != self._stamp:
+            self._note(self._read(_without_torn_line(self.path.read_bytes())))
+            self._stamp = stamp
+
     def _note(self, entries: list[Entry]) -> None:
-        """The attributes are replaced, not changed, since another thread may be reading them."""
-        latest = self.entries | {entry.row: entry for entry in entries}
-        self.entries = {key: entry for key, entry in latest.items() if entry.masks or entry.reward_masks}
-        self.blank = (self.blank | latest.keys()) - self.entries.keys() - {ALL}
+        """The attributes are replaced, not changed, since another thread may be reading them. `entries` comes last."""
+        answers, accepted, waiting = {**self.answers}, {**self.accepted}, defaultdict[str, dict[str, Entry]](dict)
+        for entry in entries:
+            if entry.suspect is not None:
+                waiting[entry.suspect][entry.row] = entry
+                if entry.row == ALL:  # it comes last, so marks whose writing was cut short do not count
+                    answers[entry.suspect], accepted[entry.suspect] = entry.answer, waiting.pop(entry.suspect)
+        self.answers = {name: answer for name, answer in answers.items() if answer}
+        self.accepted = {name: own for name, own in accepted.items() if answers[name] == "marked"}
+
+        latest = self.entries | {entry.row: entry for entry in entries if entry.suspect is None}
+        marked = {key: entry for key, entry in latest.items() if entry.has_marks or entry.erased}
+        self.blank, self.entries = (self.blank | latest.keys()) - marked.keys() - {ALL}, marked
 
     def _read(self, contents: bytes) -> list[Entry]:
         lines = [(n, line) for n, line in enumerate(contents.split(b"\n"), start=1) if line.strip()]
@@ -108,6 +161,11 @@ class FeedbackFile:
                 problem = f"{'.'.join(map(str, cause['loc'][:2]))}: {cause['msg']}" if found else "It is not JSON"
                 raise ValueError(f"{self.path}, line {number}: {problem}. Correct or delete this line.") from None
         return entries
+
+
+def _stamp_of(path: Path | None) -> tuple[int, int] | None:
+    found = path.stat() if path and path.exists() else None
+    return None if found is None else (found.st_size, found.st_mtime_ns)
 
 
 def _json(line: bytes) -> Any:

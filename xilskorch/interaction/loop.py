@@ -146,13 +146,14 @@ class FeedbackLoop:
         for kind, given in answers.items():
             if not hasattr(given, "__len__") or len(given) != len(positions):
                 raise ValueError(f"{kind} must hold one mask for each of the {len(positions)} rows, or be a callable.")
-        for place, row in enumerate(positions):
-            own = {kind: getattr(given, "iloc", given)[place] for kind, given in answers.items()}
-            marks = {
-                kind: [] if mask is None else self.marking.row_format.marks(mask, row) for kind, mask in own.items()
-            }
-            entries.append(self.marking.entry(row).model_copy(update=marks))
-        self.feedback.put(*entries)
+        with self.feedback.editing():
+            for place, row in enumerate(positions):
+                own = {kind: getattr(given, "iloc", given)[place] for kind, given in answers.items()}
+                marks = {
+                    kind: [] if mask is None else self.marking.row_format.marks(mask, row) for kind, mask in own.items()
+                }
+                entries.append(self.marking.entry(row).model_copy(update=marks))
+            self.feedback.put(*entries)
         if not is_all:
             self.seen = [*dict.fromkeys([*self.seen, *positions])]
         return self

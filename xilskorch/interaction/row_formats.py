@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._utils.memory import with_latest
 from ..data.columns import Columns, named
 from ..data.framing import WHOLE, Window
 from ..data.lazy import SparseMasks
@@ -37,6 +38,10 @@ class RowFormat(ABC):
 
     def window(self, row: int | None) -> Window:
         return self.X.window(row) if isinstance(self.X, ImageFiles) else WHOLE
+
+    def rows_with(self, shared: Marks) -> np.ndarray:
+        """Which rows the marks for all rows touch."""
+        return np.array(bool(shared))
 
     @abstractmethod
     def flags(self, entry: Entry, kind: str, row: int | None) -> np.ndarray:
@@ -74,6 +79,8 @@ class PositionFormat(RowFormat):
         are_images = len(shape) == len(self.units) == 3 and max(shape) <= 2**13
         if (shape != self.units and not are_images) or any(isinstance(mark, str) for mark in marks):
             raise ValueError(f"The feedback on {entry.name or entry.row} was not given for rows of shape {self.units}.")
+        if not marks:
+            return np.zeros(self.units, bool)
         flags = covered(marks, math.prod(shape)).reshape(shape)
         if not are_images or (shape, entry.window) == (self.units, self.window(row)):
             return flags
@@ -149,9 +156,21 @@ class TextFormat(RowFormat):
 
     def __init__(self, X: Any, read: Read) -> None:
         super().__init__(np.asarray(X, object).ravel().tolist(), read)
+        self._rows_with: dict[tuple[Any, ...], np.ndarray] = {}
 
     def keys(self) -> list[str]:
         return [key_of(text.encode()) for text in self.X]
+
+    def rows_with(self, shared: Marks) -> np.ndarray:
+        words = tuple(mark for mark in shared if isinstance(mark, str))
+        if words not in self._rows_with:
+            spans = Words(words).spans(self.X) if words else [()] * len(self.X)
+            self._rows_with = with_latest(self._rows_with, words, np.array([*map(bool, spans)]))
+        return self._rows_with[words]
+
+    def as_words(self, words: list[str]) -> Words | None:
+        """None if no text has any of them."""
+        return Words(words) if self.rows_with([*words]).any() else None
 
     def flags(self, entry: Entry, kind: str, row: int | None) -> np.ndarray:
         if entry.shape:

@@ -1,18 +1,20 @@
 import re
 import shutil
+from html import escape
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from folders import patients, write_spec
+from folders import patients, reviews, write_spec
 from rich.console import Console
 from typer.testing import CliRunner
 
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
 from xilskorch.report import for_terminal
-from xilskorch.report.figures import curves_of_runs, heat_map
+from xilskorch.report.figures import curves_of_runs
+from xilskorch.report.tables import heat_map, lambdas, summary
 
 ODD = "=<script>|a_b & 5%"
 RUNS = {
@@ -64,10 +66,8 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(folder):
     assert not {"script", "link", "a", "b"} & {tag for tag, _ in tags}
     images = [attributes for tag, attributes in tags if tag == "img"]
     assert all(image["src"].startswith("data:image/png") for image in images)
-    assert ([image["alt"] for image in images[:3]], len(images)) == (
-        ["wr", "swept", "with_fast_kernels, cross-validated"],
-        9,
-    )
+    assert [image["alt"] for image in images[:2]] == ["swept", "with_fast_kernels, cross-validated"]
+    assert (len(images), images[-1]["alt"].partition(":")[0]) == (8, "with_fast_kernels, seed 0")
     assert {ODD, "<b>note"} <= {*texts}
     assert any(text.startswith("huge, seed 1: Training stopped") for text in texts)
 
@@ -77,8 +77,35 @@ def test_the_figures_show_the_scores(folder):
     (curve,) = curves_of_runs(scores, Spec.read(folder / "spec.yaml"))
     assert sorted({*curve.scores.index}) == [0, 1, 100]
     assert curve.scores.reliance[100].tolist() == scores.query("run == 'swept (rrr lam=100)'").reliance.tolist()
-    drawn = heat_map(scores).axes[0].images[0].get_array()[:, 0]
-    assert drawn.tolist() == pytest.approx((100 * scores.groupby("run", sort=False).wr_input_gradient.mean()).tolist())
+    means = scores.groupby("run", sort=False).wr_input_gradient.mean()
+    assert re.findall(r">([\d.]+)</td>", heat_map(scores)) == [f"{100 * mean:.1f}" for mean in means]
+
+
+def test_calibrated_and_chosen_lambdas_are_shown(folder):
+    scores = pd.read_csv(folder / "results.csv").set_index("run", drop=False)
+    table = lambdas(scores.reset_index(drop=True))
+    assert "; ".join(f"{lam:.3g}" for lam in scores.lam_rrr["calibrated"]) in table
+    assert escape(scores.chosen["with_fast_kernels"].iloc[0]) in table
+    assert table in (folder / "report.html").read_text("utf-8")
+
+
+def test_a_log_loss_is_no_percentage():
+    scores = pd.DataFrame({"run": "a", "test_neg_log_loss": [-0.25, -0.35], "test_f1": 0.5})
+    assert summary(scores, [*scores][1:], {}).loc["a"].to_dict() == {
+        "seeds": "2",
+        "test neg log loss": "-0.300 ± 0.071",
+        "test f1 %": "50.0 ± 0.0",
+    }
+
+
+def test_the_gallery_of_texts_has_the_marked_words_and_the_labels(tmp_path):
+    reviews(tmp_path, 40)
+    data, runs = {"texts": "reviews.tsv", "irrelevant": "york"}, {"plain": {"xil": []}}
+    spec = write_spec(tmp_path, data, model={"pretrained": "tiny"}, runs=runs, train={"max_epochs": 1})
+    assert CliRunner().invoke(app, ["run", str(spec), "--out", str(tmp_path / "out")]).exit_code == 0
+    page = (tmp_path / "out/explanations.html").read_text("utf-8")
+    assert {*re.findall(r"border-bottom[^>]*>(\w+)<", page)} == {"york"}
+    assert "is pos, says" in page
 
 
 @pytest.mark.parametrize("with_jobs", [True, False])

@@ -157,10 +157,10 @@ class Results:
 
 def pictures(folder: Path, jobs: list[tuple[Job, str, float]], most: int) -> Iterator[tuple[str, Panel | Page]]:
     """For the first of each run's finished jobs, which come with their key and test accuracy, a title and a picture."""
-    firsts: dict[str, tuple[str, float]] = {}
+    firsts: dict[str, tuple[int, str, float]] = {}
     for job, key, accuracy in jobs:
-        firsts.setdefault(job.run, (key, accuracy))
-    for run, (key, accuracy) in [*firsts.items()][:most]:
+        firsts.setdefault(job.run, (job.seed, key, accuracy))
+    for run, (seed, key, accuracy) in [*firsts.items()][:most]:
         picture = read_picture(folder / "jobs" / key)
         if picture:
-            yield f"{run}: {accuracy:.1%} on the test set", picture
+            yield f"{run}, seed {seed}: {accuracy:.1%} on the test set", picture

@@ -271,7 +271,8 @@ def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Pan
     is_table = test.modality.kind == "table"
     shown = test[np.array([*dict.fromkeys([*test.marked, *range(len(test))])][: 200 if is_table else _PICTURED_ROWS])]
     if shown.modality.kind == "text":
-        return show(net, shown.X, explainers) if explainers else None  # type: ignore[return-value]
+        marks = shown.masks if len(shown.marked) else None
+        return show(net, shown.X, explainers, marks, y=shown.y) if explainers else None  # type: ignore[return-value]
     maps = net.explain(shown.X, explainers) if explainers else {}
     masks = np.zeros(shown.X.shape, bool) if shown.masks is None else np.asarray(shown.masks)
     rows = Split(shown.X if is_table else np.asarray(shown.X), shown.y, np.broadcast_to(masks, shown.X.shape))

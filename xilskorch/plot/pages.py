@@ -10,6 +10,20 @@ import numpy as np
 
 from .figures import AGAINST, FOR, MASK, strength
 
+# The start of a page that needs no other file, and runs no script. What is too wide scrolls, and does not shrink.
+HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 1150px; margin: 30px auto; padding: 0 20px; }
+body { overflow-wrap: break-word; } h2 { margin-top: 36px; } p, .published { color: #5d6879; }
+img { margin: 6px 12px 6px 0; } .wide { overflow-x: auto; } .figure { display: inline-block; max-width: 100%; }
+.scores { border-spacing: 0; font-variant-numeric: tabular-nums; }
+.scores :is(td, th) { padding: 4px 10px; text-align: right; border-top: 1px solid #dde2ea; }
+.scores td { white-space: nowrap; } .scores th { border: 0; vertical-align: bottom; }
+.scores :is(td, th):first-child { text-align: left; position: sticky; left: 0; background: white; white-space: normal; }
+.scores td:first-child div { width: max-content; max-width: min(32vw, 320px); }
+.scores .published td { border: 0; padding-top: 0; font-size: 13px; }
+</style>"""
 _CELL = 'style="text-align:left;vertical-align:top;padding:3px 10px;line-height:1.8"'
 
 

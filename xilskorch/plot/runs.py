@@ -26,7 +26,7 @@ def compare_runs(panels: Sequence[tuple[str, Panel]]) -> Figure:
     rows, _, maps = panels[0][1]
     across = 3 if len(panels) % 3 == 0 else min(len(panels), 2)
     down = -(-len(panels) // across)
-    width, height = len(rows) * _CELL_INCHES + 0.5, (len(maps) + 1) * _CELL_INCHES + 0.6
+    width, height = len(rows) * _CELL_INCHES + 0.5, (len(maps) + 1) * _CELL_INCHES + 0.75
     if rows.modality.kind == "table":
         width, height = 5, len(maps) * (0.7 + 0.19 * min(rows.X.shape[1], MOST_BARS)) + 0.4
     figure = Figure(figsize=(across * max(width, 3.5), down * height), layout="constrained")
@@ -38,13 +38,13 @@ def compare_runs(panels: Sequence[tuple[str, Panel]]) -> Figure:
 
 
 def _images(block: Any, rows: Split, predictions: np.ndarray, maps: Mapping[str, np.ndarray]) -> None:
-    """Inputs with the prediction, above their maps. Masks are outlined."""
+    """Inputs with the label and the prediction, above their maps. Masks are outlined."""
     grid = block.subplots(len(maps) + 1, len(rows), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for axes, name in zip(grid[:, 0], ["input", *maps], strict=True):
         axes.set_ylabel(name.replace("_", "\n"), fontsize=8, parse_math=False)
     for row, column in enumerate(grid.T):
         colour = _RIGHT if predictions[row] == rows.y[row] else _WRONG
-        column[0].set_title(f"says {predictions[row]}", fontsize=9, color=colour, parse_math=False)
+        column[0].set_title(f"is {rows.y[row]}\nsays {predictions[row]}", fontsize=9, color=colour, parse_math=False)
         draw_image(column[0], rows.X[row].transpose(1, 2, 0), None, None)
         for axes, values in zip(column[1:], maps.values(), strict=True):
             positive = values[row].clip(min=0)

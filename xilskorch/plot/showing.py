@@ -31,7 +31,9 @@ class _Row(NamedTuple):
     maps: dict[str, np.ndarray]
 
 
-def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None, target: Any = None) -> Picture | Page:
+def show(
+    net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None, target: Any = None, y: Any = None
+) -> Picture | Page:
     """Maps over images, highlighted text, bars for tables or curves for series, with explainers side by side.
 
     Red speaks for the class, blue against it, and green marks `masks`.
@@ -47,6 +49,8 @@ def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None
         As in `XILClassifier.fit`. They may be left out if X carries them.
     target : label or array of shape (N,), default=None
         As in `explain`.
+    y : array of shape (N,), default=None
+        The true labels, which then stand beside the model's answers.
 
     Returns
     -------
@@ -62,10 +66,12 @@ def show(net: Any, X: Any, explainers: Any = "input_gradient", masks: Any = None
     6
     """
     explainers = {name: with_map(explainer) for name, explainer in by_name(explainers).items()}
-    with examining(net, X, masks=masks) as context:
+    with examining(net, X, y, masks) as context:
         if len(context.rows) > MOST_ROWS:
             raise ValueError(f"show draws at most {MOST_ROWS} rows, but X has {len(context.rows)}. Pass X[:6].")
         rows = list(_explained(context, explainers, target))
+        if y is not None:
+            rows = [row._replace(title=f"is {context.labels[row.number]}, {row.title}") for row in rows]
     if rows[0].layout.is_tokens:
         return Page.of((row.title, _words(row, context)) for row in rows)
     table = X.X if isinstance(X, WithMasks) else X

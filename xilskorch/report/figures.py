@@ -1,4 +1,4 @@
-"""The report's heat map and λ curves."""
+"""The report's λ curves."""
 
 import json
 from collections.abc import Iterator
@@ -18,24 +18,6 @@ class Curve(NamedTuple):
     title: str
     term: str
     scores: pd.DataFrame
-
-
-def heat_map(scores: pd.DataFrame) -> Picture:
-    """The mean wr of each run under each explainer."""
-    means = 100 * scores.filter(regex="^wr_").groupby(scores.run, sort=False).mean()
-    width = 1.5 + 0.075 * means.index.str.len().max() + 1.25 * means.shape[1]
-    figure = Picture(figsize=(width, 0.9 + 0.3 * len(means)), layout="constrained")
-    axes, top = figure.subplots(), max(means.max(axis=None), 1)
-    axes.imshow(means, cmap="Reds", vmin=0, vmax=top, aspect="auto")
-    axes.set_yticks(range(len(means)), means.index, parse_math=False)
-    axes.set_xticks(range(means.shape[1]), [name[3:].replace("_", "\n") for name in means], parse_math=False)
-    axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    axes.spines[:].set_visible(False)
-    for row, values in enumerate(means.to_numpy()):
-        for column, value in enumerate(values):
-            colour = "white" if value > 0.6 * top else "black"
-            axes.text(column, row, "" if pd.isna(value) else f"{value:.1f}", ha="center", va="center", color=colour)
-    return figure
 
 
 def curves_of_runs(scores: pd.DataFrame, spec: Spec) -> Iterator[Curve]:

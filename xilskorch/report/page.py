@@ -17,21 +17,22 @@ from ..experiments.results import INDEX, REPORTS, SCORES, SPEC, pictures
 from ..experiments.spec import Job, Spec
 from ..experiments.spec_file import read_spec
 from ..plot import Page, compare_runs
-from .figures import curves_of_runs, curves_of_search, draw_curve, heat_map
-from .tables import DROPPED, as_html, as_latex, as_markdown, tables_of, verdict_lines, without_damaged
+from ..plot.pages import HEAD
+from .figures import curves_of_runs, curves_of_search, draw_curve
+from .tables import (
+    DROPPED,
+    as_html,
+    as_latex,
+    as_markdown,
+    heat_map,
+    lambdas,
+    tables_of,
+    verdict_lines,
+    without_damaged,
+)
 
-_MOST_PICTURES, _MOST_IN_HEAT_MAP = 24, 60
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<style>
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 1150px; margin: 30px auto; padding: 0 20px; }
-h2 { margin-top: 36px; } p, .published { color: #5d6879; } img { max-width: 100%; margin: 6px 12px 6px 0; }
-.wide { overflow-x: auto; } .wide table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-.wide :is(td, th) { padding: 4px 10px; text-align: right; border-top: 1px solid #dde2ea; }
-.wide td { white-space: nowrap; }
-.wide th { border: 0; vertical-align: bottom; } .wide :is(td, th):first-child { text-align: left; }
-.wide .published td { border: 0; padding-top: 0; font-size: 13px; }
-</style>"""
+_MOST_PICTURES = 24
+_DOTS_PER_INCH = 102  # on the screen, where the smallest text of a figure then has 11 pixels
 _LEGEND = (
     "Scores are the mean ± standard deviation over seeds. Lower wr and reliance are better. A wr's floor is that of "
     "the same network with the masked features held at zero, where it cannot use them. A wr near it shows no shortcut. "
@@ -54,7 +55,6 @@ def write_report(folder: Path) -> list[str]:
         for job in jobs
         if (job["run"], job["seed"]) not in keys
     ]
-    wr = scores[scores.run.isin(scores.run.unique()[:_MOST_IN_HEAT_MAP])].dropna(axis=1, how="all")
     accuracies = [(job, keys[job], record["scores"]["test_accuracy"]) for job, record in records.items()]
     sections = {
         "Jobs without a result": _listed(missing),
@@ -62,12 +62,10 @@ def write_report(folder: Path) -> list[str]:
         "Verdicts and costs": _listed(verdict_lines(scores)),
         "Spread marks": _listed(f"{job}: {text}" for job, own in records.items() for text in own.get("spread", ())),
         "Notes": _listed([*spec.notes, *([DROPPED] if "dropped_accuracy" in scores else [])]),
-        "wr by run and explainer, in per cent": _image(heat_map(wr), "wr")
-        if wr.columns.str.startswith("wr_").any()
-        else "",
-        "λ": "".join(_image(draw_curve(curve), curve.title) for curve in _curves(scores, spec, records)),
+        "wr by run and explainer, in per cent": heat_map(scores),
+        "λ": lambdas(scores) + "".join(_image(draw_curve(own), own.title) for own in _curves(scores, spec, records)),
         "Explanations": "".join(
-            Page.of([(name, picture)]).html
+            f'<div class="wide">{Page.of([(name, picture)]).html}</div>'
             if isinstance(picture, Page)
             else _image(compare_runs([(name, picture)]), name)
             for name, picture in pictures(folder, accuracies, _MOST_PICTURES)
@@ -76,7 +74,7 @@ def write_report(folder: Path) -> list[str]:
     }
     body = "".join(f"<h2>{escape(name)}</h2>{html}" for name, html in sections.items() if html)
     contents = (
-        f"{_HEAD}<title>{title}</title><h1>{title}</h1><p>{_LEGEND}</p>{body}</html>",
+        f"{HEAD}<title>{title}</title><h1>{title}</h1><p>{_LEGEND}</p>{body}</html>",
         "\n".join(as_markdown(*entry) for entry in tables.items()),
         "\n".join(["% Needs \\usepackage{booktabs}", *(as_latex(*entry) for entry in tables.items())]),
     )
@@ -107,7 +105,8 @@ def _image(figure: Figure, description: str) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130)
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return f'<img width="{figure.get_figwidth() * 96:.0f}" alt="{escape(description)}" src="{source}">'
+    image = f'<img width="{figure.get_figwidth() * _DOTS_PER_INCH:.0f}" alt="{escape(description)}" src="{source}">'
+    return f'<div class="wide figure">{image}</div>'
 
 
 def _listed(lines: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Scores in per cent as mean ± sd over seeds, for the terminal, Markdown, LaTeX and HTML."""
+"""Scores as mean ± sd over seeds, for the terminal, Markdown, LaTeX and HTML."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,9 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from ..experiments.spec import Spec
+from ..plot.figures import FOR
 
 _MOST_IN_TERMINAL, _MOST_SUMMARIES = 60, 8
 DROPPED = "The scores named dropped are the baseline: plain training with the marked columns dropped."
+_NO_SHARE = re.compile("loss|error|brier|deviance|likelihood_ratio")  # scikit-learn's scores that are not in per cent
 _PUBLISHED = " (published)"
 _LATEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -57,14 +59,14 @@ def summary(scores: pd.DataFrame, measures: list[str], published: Mapping[str, M
     rows, has_floor = {}, {name: name.replace("wr_", "floor_", 1) for name in measures if name.startswith("wr_")}
     has_floor = {name: floor for name, floor in has_floor.items() if floor in scores}
     for run, run_scores in scores.groupby("run", sort=False):
-        cells = {name: _cell(run_scores[name] * (1 if name == "fit_seconds" else 100)) for name in measures}
+        cells = {name: _cell(run_scores[name], name) for name in measures}
         floors = {name: f" ({100 * run_scores[floor].mean():.1f})" for name, floor in has_floor.items() if cells[name]}
         rows[run] = [str(len(run_scores)), *(cells[name] + floors.get(name, "") for name in measures)]
         theirs = published.get(str(run), {})
         if theirs.keys() & measures:
             rows[f"{run}{_PUBLISHED}"] = [
                 "",
-                *(f"{100 * theirs[name]:.1f}" if name in theirs else "" for name in measures),
+                *(_cell(pd.Series([theirs.get(name, np.nan)]), name) for name in measures),
             ]
     titles = [_title(name, name in has_floor) for name in measures]
     table = pd.DataFrame.from_dict(rows, "index", columns=["seeds", *titles])
@@ -153,25 +155,62 @@ def as_latex(title: str, table: pd.DataFrame) -> str:
 
 
 def _title(measure: str, has_floor: bool) -> str:
-    unit = "" if measure == "fit_seconds" else " %"
+    unit = " %" if _is_share(measure) else ""
     return measure.replace("_", " ") + unit + (" (floor)" if has_floor else "")
 
 
-def as_html(table: pd.DataFrame) -> str:
-    def line(row: Iterable[str], tag: str) -> str:
-        cells = [*map(escape, row)]
-        kind = ' class="published"' if cells[0].endswith(_PUBLISHED) else ""
-        return f"<tr{kind}>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
+def as_html(table: pd.DataFrame, shades: pd.DataFrame | None = None) -> str:
+    """`shades`, from 0 to 1, tint the cells."""
 
-    head, *body = _rows(table)
-    return f'<div class="wide"><table>{line(head, "th")}{"".join(line(row, "td") for row in body)}</table></div>'
+    def line(name: str, cells: Iterable[str], tints: Iterable[float]) -> str:
+        kind = ' class="published"' if name.endswith(_PUBLISHED) else ""
+        styles = (f' style="background:{FOR}{round(160 * tint):02x}"' if tint else "" for tint in tints)
+        rest = "".join(f"<td{style}>{escape(cell)}</td>" for cell, style in zip(cells, styles, strict=True))
+        return f"<tr{kind}><td><div>{escape(name)}</div></td>{rest}</tr>"
+
+    head = "".join(f"<th>{escape(title)}</th>" for title in ("run", *table.columns))
+    tints = np.zeros(table.shape) if shades is None else shades.fillna(0).to_numpy()
+    body = "".join(map(line, table.index, table.to_numpy(), tints))
+    return f'<div class="wide"><table class="scores"><tr>{head}</tr>{body}</table></div>'
+
+
+def heat_map(scores: pd.DataFrame) -> str:
+    """The mean wr of each run under each explainer."""
+    means = scores.filter(regex="^wr_").groupby(scores.run, sort=False).mean().dropna(axis=1, how="all")
+    if means.empty:
+        return ""
+    cells = means.map(lambda mean: _cell(pd.Series([mean]), "wr"))
+    return as_html(
+        cells.rename(columns=lambda name: name[3:].replace("_", " ")), means / max(means.max(axis=None), 0.01)
+    )
+
+
+def lambdas(scores: pd.DataFrame) -> str:
+    """Each run's λ as it was given, calibrated or chosen, and what a search chose, seed by seed."""
+
+    def by_seed(values: pd.Series) -> str:
+        cells = ["–" if pd.isna(value) else value if isinstance(value, str) else f"{value:.3g}" for value in values]
+        return "" if values.isna().all() else "; ".join(cells if len({*cells}) > 1 else cells[:1])
+
+    found = scores.filter(regex="^(lam_|chosen$)").dropna(how="all")
+    if found.empty:
+        return ""
+    cells = found.astype(object).groupby(scores.run, sort=False).agg(by_seed)
+    return as_html(
+        cells.rename(columns=lambda name: name.replace("lam_", "λ of ").replace("chosen", "the search chose"))
+    )
 
 
 def _rows(table: pd.DataFrame) -> list[Iterable[str]]:
     return [["run", *table.columns], *table.itertuples(name=None)]
 
 
-def _cell(values: pd.Series) -> str:
+def _is_share(measure: str) -> bool:
+    return measure != "fit_seconds" and not _NO_SHARE.search(measure)
+
+
+def _cell(values: pd.Series, measure: str) -> str:
     if values.isna().all():
         return ""
-    return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if values.count() > 1 else "")
+    values, digits = (100 * values, 1) if _is_share(measure) else (values, 1 if measure == "fit_seconds" else 3)
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if values.count() > 1 else "")

@@ -135,6 +135,41 @@ def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> "Sweep":
 
 
 @app.command()
+def scan(
+    spec: SpecName,
+    out: Out = None,
+    overrides: Overrides = None,
+    accept: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Mark this suspect in all rows, in the feedback file.")
+    ] = None,
+) -> None:
+    """Find what gives the label away, and whether the model follows it. It needs no masks."""
+    from rich.console import Console
+
+    from .experiments.spec import Spec
+    from .experiments.spec_file import find_spec
+
+    with _refusing_bad_input():
+        path = find_spec(spec)
+        checked = Spec.read(path, overrides or ())
+
+        from .workspace.scan_command import ScanCommand
+
+        command = ScanCommand(checked, path, out or Path("results", path.stem))
+        for note in command.notes:
+            typer.echo(f"Note: {note}", err=True)
+        accepted = command.accept(accept) if accept else []
+        page = command.write_page()
+    Console().print(command.for_terminal())
+    if command.suspects:
+        typer.echo(f"{page} shows examples." + ("" if accept else " To mark suspect N in all rows, add --accept N."))
+    for suspect in accepted:
+        typer.echo(f"Marked in {checked.feedback}: {suspect.name}")
+    if accepted:
+        typer.echo("xilskorch run now trains with and without these marks, and compares the two.")
+
+
+@app.command()
 def annotate(
     spec: SpecName,
     out: Annotated[
@@ -144,7 +179,7 @@ def annotate(
     port: Annotated[int, typer.Option(min=0, max=65535, help="A port on 127.0.0.1.", show_default="any free one")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """Mark what must not matter on a local page, and revise the model there."""
+    """Judge the suspects and mark what must not matter on a local page, and revise the model there."""
     from ._utils.extras import require
     from .experiments.spec import Spec
     from .experiments.spec_file import find_spec
@@ -160,7 +195,7 @@ def annotate(
         session = AnnotationSession(checked, path, out or Path("results", path.stem, "revisions"))
 
     def announce(address: str) -> None:
-        typer.echo(f"Feedback goes to {checked.feedback}\nModels go to {session.revisions.folder}")
+        typer.echo(f"Feedback goes to {checked.feedback}\nModels go to {session.workspace.revisions.folder}")
         typer.echo(f"Open {address}\nCtrl-C ends the server.")
         if browser:
             typer.launch(address)

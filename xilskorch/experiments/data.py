@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from ..data.split import Split
 from ..datasets import DATASETS
 from ..estimators.classifier import XILClassifier
 from ..files import SOURCES, Collection, ImageSteps, TextSteps
+from ..files.holdout import KnownTestRows
 from ..interaction import Feedback, Marking
 from ..interaction.feedback_file import ALL
 from ..storage import is_saved_model, saved_preprocessing
@@ -72,12 +73,12 @@ class Data:
         with spec_errors_at("feedback"):
             return Feedback(self.spec.feedback or None)
 
-    def splits(self, run: str, seed: int, test_keys: list[str] | None = None, model: Path | None = None) -> Splits:
-        """`test_keys` and the saved `model` repeat an earlier split of files, and its preprocessing."""
+    def splits(self, run: str, seed: int, known: KnownTestRows | None = None, model: Path | None = None) -> Splits:
+        """The `known` test rows and the saved `model` repeat an earlier split of files, and its preprocessing."""
         options, path = dict(self.spec.settings(run).data), paths(self.spec, run, "data")
         kinds = [kind for kind in SOURCES if kind in options]
         if kinds:
-            return self._from_files(kinds[0], options, run, seed, test_keys, model)
+            return self._from_files(kinds[0], options, run, seed, known, model)
         if options and "name" not in options:
             key = next(iter(options))
             raise SpecError(f"{path(key)}: {unknown('key', key, ['name', *SOURCES])}")
@@ -92,12 +93,13 @@ class Data:
             return parts
         with spec_errors_at("feedback"):
             markings = [Marking(self.feedback, part.X) for part in parts if len(part)]
-            warn_of_strays(self.feedback, markings)
+            for note in notes_on_strays(self.feedback, markings):
+                warnings.warn(note, stacklevel=2)
             train, *test = map(marked, parts, markings)
         return train, test[0] if test else parts[1]
 
     def _from_files(
-        self, kind: str, options: Section, run: str, seed: int, test_keys: Any, earlier: Path | None
+        self, kind: str, options: Section, run: str, seed: int, known: KnownTestRows | None, earlier: Path | None
     ) -> Splits:
         path, model = paths(self.spec, run, "data"), self.spec.settings(run).model
         with spec_errors_at(paths(self.spec, run, "model")("weights")):
@@ -118,7 +120,7 @@ class Data:
             if key not in self.collections:
                 collection = SOURCES[kind].model_validate(options).read(steps)
                 self.collections = with_latest(self.collections, key, collection)
-            return self.collections[key].splits(seed, steps, saved and saved.held_out, test_keys, classes)
+            return self.collections[key].splits(seed, steps, saved and saved.held_out, known, classes)
         except ValidationError as error:
             raise SpecError(_at_key(path, *describe(error.errors()[0]).split(": ", 1))) from None
         except BadKey as error:
@@ -149,18 +151,18 @@ def as_the_spec_has_it(net: XILClassifier, unfitted: XILClassifier, train: Split
     return net
 
 
-def warn_of_strays(feedback: Feedback, markings: list[Marking]) -> None:
+def notes_on_strays(feedback: Feedback, markings: list[Marking]) -> Iterator[str]:
     keys = {ALL}.union(*(marking.keys for marking in markings))
     strays = [entry.name or key for key, entry in feedback.entries.items() if key not in keys]
     columns = {source.casefold() for source in getattr(markings[0].row_format, "sources", ())}
     if columns:
-        names = {name for entry in feedback.entries.values() for name in (*entry.masks, *entry.reward_masks)}
+        entries = [*feedback.entries.values(), *markings[0].entries_over(None)]
+        names = {name for entry in entries for name in (*entry.masks, *entry.reward_masks)}
         strays += sorted(f"the column {name}" for name in names if str(name).casefold() not in columns)
     if strays:
-        warnings.warn(
+        yield (
             f"{len(strays)} annotations in {feedback.path} belong to nothing in the data, such as that of "
-            f"{strays[0]}, which was removed or changed. They stay in the file.",
-            stacklevel=2,
+            f"{strays[0]}, which was removed or changed. They stay in the file."
         )
 
 

@@ -1,11 +1,31 @@
 """Choosing the test rows."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, hstack
 from scipy.sparse.csgraph import connected_components
+
+
+class KnownTestRows(NamedTuple):
+    """The test rows of an earlier split. Their names and labels may be unknown, and are then empty."""
+
+    keys: list[str]
+    names: list[str]
+    labels: list[str]
+
+    def among(self, keys: np.ndarray, names: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Which of today's rows they are. One whose contents changed goes by its name, if no row has moved."""
+        is_test, earlier = pd.Index(keys).isin(self.keys), [*zip(*self, strict=False)]
+        today, pairs = {*keys}, {*zip(keys, names, strict=True)}
+        labels = dict(zip(names, map(str, y), strict=True))
+        have_moved = any(key in today and (key, name) not in pairs for key, name, _ in earlier)
+        changed = {name: label for key, name, label in earlier if key not in today and name in labels}
+        if have_moved or any(labels[name] != label for name, label in changed.items()):
+            return is_test
+        return is_test | pd.Index(names).isin(changed)
 
 
 def held_out(y: np.ndarray, annotated: np.ndarray, ties: Sequence[np.ndarray], share: float, seed: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from .._utils.strict import BadKey, blaming
 from ..data.lazy import SparseMasks
 from ..data.split import Split
 from ..data.text_masks import Spans, Words
-from .holdout import held_out
+from .holdout import KnownTestRows, held_out
 from .keys import key_of
 from .preprocessing import HeldOut
 from .tables.cells import Column
@@ -137,21 +137,23 @@ class Collection:
         seed: int,
         steps: Any = None,
         earlier: HeldOut | None = None,
-        test_keys: Keys[str] | None = None,
+        known: KnownTestRows | None = None,
         classes: np.ndarray | None = None,
     ) -> tuple[Split, Split]:
-        """A trained model gives its `steps` and `classes`, and the test rows that it has not seen: by their draw, or
-        their keys."""
+        """A trained model gives its `steps` and `classes`, and the test rows that it has not seen: by their `earlier`
+        draw, or as `known` rows."""
         train, test, drawn = _relabelled(self.rows, classes), self.test and _relabelled(self.test, classes), None
+        train = replace(train, order=np.arange(len(train)))
         if test is None:
             keys = self.source.keys(train)
-            is_test, drawn = (
-                self._draw(train, keys, seed, earlier) if test_keys is None else (pd.Index(keys).isin(test_keys), None)
-            )
+            if known is None:
+                is_test, drawn = self._draw(train, keys, seed, earlier)
+            else:
+                is_test = known.among(keys, train.names, train.y)
             order = np.random.default_rng(seed).permutation(len(train))
             train, test = train[order[~is_test[order]]], train[order[is_test[order]]]
         test = self._without_copies(test, train)
-        steps = (steps or self.source.fit(train)).model_copy(update={"held_out": drawn} if test_keys is None else {})
+        steps = (steps or self.source.fit(train)).model_copy(update={"held_out": drawn} if known is None else {})
         return self.source.finish(train, steps), self.source.finish(test, steps)
 
     def _without_copies(self, test: Split, train: Split) -> Split:

@@ -1,4 +1,4 @@
-"""The page's models: the first one that a spec describes, and those that were saved since."""
+"""A spec's models: the first one that it describes, and those that were saved since."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,11 +12,12 @@ from ..data.split import Split
 from ..estimators.classifier import XILClassifier
 from ..experiments.data import as_the_spec_has_it
 from ..experiments.table_defaults import against_overfitting
-from .background import Busy
 from .revisions import Revision, Revisions
 
+Advance = Callable[[float], Any]  # it is told each step's share of the work
 
-class SessionModels:
+
+class Models:
     """`fresh` is the spec's estimator, which is never fitted. `untrained` is a copy of it whose module has its size."""
 
     def __init__(self, fresh: XILClassifier, train: Split, revisions: Revisions) -> None:
@@ -26,12 +27,8 @@ class SessionModels:
 
     def get(self, number: int | None = None) -> XILClassifier:
         """A saved model, by default the current one, with the spec's parameters. The last two stay in memory."""
-        index = self.revisions.index
-        if not index.revisions:
-            raise Busy("The first model is not trained yet.")
-        number = index.current if number is None else number
-        if number >= len(index.revisions):
-            raise ValueError(f"There is no model {number}.")
+        number = self.revisions.index.current if number is None else number
+        self.revisions.require(number)
         if number not in self.in_memory:
             params = clone(self.fresh).get_params(deep=False)
             params = {key: value for key, value in params.items() if not key.startswith("module")}
@@ -42,12 +39,12 @@ class SessionModels:
     def add(self, net: XILClassifier, revision: Revision) -> None:
         self.revisions.add(as_the_spec_has_it(net, self.fresh, self.train), revision)
 
-    def callbacks(self, epochs: int, advance: Callable[[float], None]) -> list[Any]:
-        """The spec's, and one that tells `advance` each step's share of a training."""
+    def callbacks(self, epochs: int, advance: Advance) -> list[Any]:
+        """The spec's, and one that calls `advance`."""
         share = 1 / count_steps(self.fresh, len(self.train), epochs)
         return [*(self.fresh.callbacks or []), EachStep(lambda: advance(share))]
 
-    def train_plainly(self, advance: Callable[[float], None], tunes: bool) -> XILClassifier:
+    def train_plainly(self, advance: Advance, tunes: bool) -> XILClassifier:
         net = clone(self.fresh)
         if tunes:
             unmarked = replace(self.train, masks=None, reward_masks=None)

@@ -1,6 +1,7 @@
 """Follows the tutorial in Chromium, and times how long the next row takes to appear with its explanation."""
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -35,27 +36,41 @@ def screenshot(page, name):
         page.screenshot(path=options.screenshots / f"{name}.jpg", quality=80)
 
 
-def follow_tutorial(page, train):
-    for number in range(10):
+def follow_tutorial(page):
+    page.get_by_role("button", name="Must not matter").first.click()
+    expect(page.locator("#model")).to_contain_text("600 rows marked")
+    screenshot(page, "suspects")
+    page.set_viewport_size({"width": 1280, "height": 1000})
+    page.click("#revise")
+    expect(page.locator("#gallery .picture")).to_have_count(21)
+    expect(page.locator("#rescan li").first).to_be_visible()
+    screenshot(page, "before-and-after")
+    print(page.inner_text("#summary"), page.inner_text("#scores").replace("\n\n", " "), page.inner_text("#rescan"))
+
+
+def paint_instead(page, train):
+    page.set_viewport_size({"width": 1280, "height": 640})
+    page.get_by_role("button", name="Use", exact=True).click()
+    expect(page.locator("#result-title")).to_contain_text("Model 0")
+    expect(page.locator("#idle")).to_be_visible()
+    page.click("#show-suspects")
+    page.get_by_role("button", name="Must not matter").first.click()
+    expect(page.locator("#model")).to_have_text(re.compile("^0 rows marked"))
+    page.click("#show-marking")
+    for number in range(6):
         bottom = train.X[train.names.tolist().index(page.inner_text("#name"))][:, -8:].std(0)
         left, box = (
             0.05 if bottom[:, :24].sum() > bottom[:, 24:].sum() else 0.58,
-            page.locator(".picture").first.bounding_box(),
+            page.locator("#stage .picture").first.bounding_box(),
         )
         page.mouse.move(box["x"] + left * box["width"], y := box["y"] + 0.905 * box["height"])
         page.mouse.down()
         page.mouse.move(box["x"] + (left + 0.37) * box["width"], y, steps=5)
         page.mouse.up()
         expect(page.locator("#model")).to_contain_text(f"{number + 1} row")
-        if number == 5:
-            screenshot(page, "marking")
         page.evaluate(TIME_NEXT)
-    page.set_viewport_size({"width": 1280, "height": 840})
-    page.keyboard.press("v")
-    expect(page.locator("#gallery .picture")).to_have_count(21)
-    screenshot(page, "before-and-after")
-    print(page.inner_text("#scores").replace("\n\n", " "))
-    page.click("#go-on")
+    expect(page.locator("#adopt")).to_be_enabled()
+    screenshot(page, "marking")
 
 
 def time_rows(page, title):
@@ -78,8 +93,11 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
             page = browser.new_page(viewport={"width": 1280, "height": 640})
             page.goto(next(line.split()[1] for line in server.stdout if line.startswith("Open ")))
             expect(page.locator("#answer")).to_contain_text("says")
+            expect(page.locator("#idle")).to_be_visible()
             if not options.spec:
-                follow_tutorial(page, load_data(spec)[0])
+                follow_tutorial(page)
+                paint_instead(page, load_data(spec)[0])
+            page.click("#show-marking")
             time_rows(page, "idle")
             page.fill("#epochs", "10000")
             page.click("#revise")

@@ -1,10 +1,15 @@
-"""`xilskorch annotate` in a process of its own."""
+"""`xilskorch annotate`, in a process of its own or in this one."""
 
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import httpx
+from fastapi.testclient import TestClient
+
+from xilskorch.annotate import AnnotationSession, application
+from xilskorch.experiments.spec import Spec
 
 
 class Server:
@@ -34,3 +39,15 @@ def settled(api):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return state
+
+
+@contextmanager
+def opened(spec, *overrides, out="out"):
+    session = AnnotationSession(Spec.read(spec, overrides), spec, spec.parent / out)
+    session.begin()
+    api = TestClient(application(session, "secret"), "http://127.0.0.1/api/", headers={"x-token": "secret"})
+    try:
+        settled(api)
+        yield api, session
+    finally:
+        session.workspace.revisions.lock.release()

@@ -1,82 +1,20 @@
-"""The page in Chromium."""
+"""Marking and revising in a browser."""
 
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from browsers import idle, next_row, paint, press, revise, saved
 from folders import patients, reviews, write_spec
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from serving import Server
 
 from xilskorch import Feedback, XILClassifier, load_data
 
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=120_000)
-
-
-@pytest.fixture
-def visit():
-    """Opens a tab. No tab may have an error or a dialog, or ask anything of another address."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("install Chromium")
-    with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=chromium).new_context(
-            viewport={"width": 1280, "height": 720}
-        )
-        faults = []
-
-        def visit(server):
-            page, own = context.new_page(), ("data:", f"http://127.0.0.1:{server.port}/")
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-            page.on("dialog", lambda dialog: faults.append(dialog.message))
-            page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-            page.goto(server.address)
-            expect(page.locator("#answer")).to_contain_text("the model says")
-            return page
-
-        yield visit
-        assert faults == []
-
-
-def paint(page, *points):
-    """A stroke through points that are given as shares of the picture's sides."""
-    box = page.locator("#stage .picture").first.bounding_box()
-    for number, (x, y) in enumerate(points):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
-        if not number:
-            page.mouse.down()
-    page.mouse.up()
-    saved(page)
-
-
-def saved(page):
-    expect(page.locator("#saved")).to_have_text("✓ Saved")
-
-
-def press(page, key):
-    page.keyboard.press(key)
-    saved(page)
-
-
-def next_row(page):
-    name = page.inner_text("#name")
-    page.keyboard.press("ArrowRight")
-    expect(page.locator("#name")).not_to_have_text(name)
-
-
-def revise(page):
-    """Each score before and after."""
-    page.click("#revise")
-    expect(page.locator("#gallery figure").nth(2)).to_be_visible()
-    texts = {
-        card.get_attribute("id"): card.locator(".change").inner_text() for card in page.locator("#scores > div").all()
-    }
-    return {name: [float(part.strip(" %")) for part in text.split("→")] for name, text in texts.items()}
 
 
 def test_painting_one_of_a_stamps_two_corners_removes_its_shortcut(tmp_path, visit, monkeypatch):
@@ -106,9 +44,11 @@ def test_painting_one_of_a_stamps_two_corners_removes_its_shortcut(tmp_path, vis
         assert scores["reliance"][0] > 20 > 10 > scores["reliance"][1]
         expect(page.locator("#verdict")).to_contain_text("The shortcut is gone")
         net = XILClassifier.load(tmp_path / page.inner_text("#path"))
+        idle(page)
         assert 100 * net.score(test.X, test.y) == pytest.approx(scores["accuracy"][1], abs=0.06)
-        page.click("#roll-back")
+        page.get_by_role("button", name="Use", exact=True).dblclick()
         expect(page.locator("#model")).to_contain_text(f"model 0 · {scores['accuracy'][0]:.1f}%")
+        page.click("#go-on")
 
         def own():
             train = load_data(spec)[0]
@@ -139,7 +79,7 @@ def test_clicked_words_in_two_tabs(tmp_path, visit):
 
     def marked(kind="masks"):
         train = load_data(spec)[0]
-        spans = getattr(getattr(train, kind), "entries", [])
+        spans = [] if getattr(train, kind) is None else getattr(train, kind).spans([*train.X])
         return [text[slice(*span)] for text, own in zip(train.X, spans, strict=False) for span in own]
 
     with Server(spec) as server:
@@ -149,7 +89,7 @@ def test_clicked_words_in_two_tabs(tmp_path, visit):
         saved(page)
         assert marked() == ["York"]
         expect(other.locator("#model")).to_contain_text("1 row marked")
-        other.select_option("#strategy", "marked")
+        other.select_option("#only", "marked")
         expect(other.locator("#stage .wrong")).to_have_text("York")
         other.keyboard.press("2")
         other.locator("#stage span").first.click()

@@ -2,37 +2,24 @@ import shutil
 import signal
 import socket
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 from folders import patients, photos, save, write_spec
-from serving import Server, settled
+from serving import Server, opened, settled
 from stickers import striped_images
 from typer.testing import CliRunner
 
 from xilskorch import XILClassifier, load_data
-from xilskorch.annotate import AnnotationSession, application, listen
+from xilskorch.annotate import AnnotationSession, listen
 from xilskorch.cli import app
 from xilskorch.experiments.spec import Spec
 from xilskorch.interaction.row_formats import runs
 
 STORED = Path(__file__).parents[1] / "stored"
-
-
-@contextmanager
-def opened(spec, *overrides):
-    session = AnnotationSession(Spec.read(spec, overrides), spec, spec.parent / "out")
-    session.begin()
-    api = TestClient(application(session, "secret"), "http://127.0.0.1/api/", headers={"x-token": "secret"})
-    try:
-        settled(api)
-        yield api, session
-    finally:
-        session.revisions.lock.release()
 
 
 @pytest.fixture
@@ -48,7 +35,7 @@ def test_an_explainer_of_the_spec_that_does_not_suit_is_refused(spec):
 
 def test_requests_need_the_token_a_local_host_and_a_small_size(spec):
     with opened(spec) as (api, _):
-        paths = [route.path.replace("{row}", "0") for route in api.app.routes]
+        paths = [route.path.replace("{number}", "0") for route in api.app.routes]
         for path in paths:
             url = f"http://127.0.0.1{path}"
             assert {api.request(verb, url, headers={"x-token": "guess"}).status_code for verb in ("GET", "POST")} == {
@@ -60,7 +47,7 @@ def test_requests_need_the_token_a_local_host_and_a_small_size(spec):
             assert api.get("state", headers={"host": host}).status_code == 400
         assert api.post("rows/0/marks", content=b" " * (2**21 + 1)).status_code == 413
         assert api.post("rows/0/marks", content=iter([b"[]"])).status_code == 413
-        for path in ("rows/..%2Fspec.yaml", "rows/9", "rows/-1", "../spec.yaml", "../docs", "../page/main.js"):
+        for path in ("rows/..%2Fspec.yaml", "rows/12", "rows/-1", "../spec.yaml", "../docs", "../page/main.js"):
             assert api.get(path).status_code in (404, 422)
 
 
@@ -92,7 +79,8 @@ def test_edits_from_two_tabs_are_merged(spec):
             for thread in threads:
                 getattr(thread, step)()
         edit = {"reward_masks": [[18, 25]], "cleared": [[0, 2]]}
-        assert api.post("rows/1/marks", json=[edit]).json()["own"] == {"masks": [[2, 18]], "reward_masks": [[18, 25]]}
+        own = api.post("rows/1/marks", json=[edit]).json()["own"]
+        assert own == {"masks": [[2, 18]], "reward_masks": [[18, 25]], "erased": []}
 
 
 def test_a_restart_goes_on_with_the_same_model_and_test_rows(spec):
@@ -100,12 +88,15 @@ def test_a_restart_goes_on_with_the_same_model_and_test_rows(spec):
         api.post("revise", json={"epochs": 1})
         assert "no feedback" in settled(api)["error"]
         api.post("rows/0/marks", json=[{"masks": [[0, 40]]}])
-        for step in ("revise", "revise", "roll-back"):
+        for step in ("revise", "revise", "models/1/choose"):
             api.post(step, json={"epochs": 1})
             state = settled(api)
         assert (state["model"]["number"], state["model"]["parent"], state["error"]) == (1, 0, "")
         answer = api.get("rows/0/explanation?explainer=saliency").json()
-        assert answer["probability"] == XILClassifier.load(state["path"]).predict_proba(first.train.X[:1]).max()
+        assert (
+            answer["probability"]
+            == XILClassifier.load(state["model"]["path"]).predict_proba(first.workspace.train.X[:1]).max()
+        )
         assert (
             "Another xilskorch annotate"
             in CliRunner().invoke(app, ["annotate", str(spec), "--out", str(spec.parent / "out")]).stderr
@@ -115,10 +106,10 @@ def test_a_restart_goes_on_with_the_same_model_and_test_rows(spec):
     with opened(spec) as (api, second):
         (row,) = settled(api)["marked"]
         assert api.get(f"rows/{row}/explanation?explainer=saliency").json() == answer
-        assert (sorted(second.test.names), len(second.train)) == (sorted(first.test.names), 17)
-    with opened(spec, "data.size=10") as (api, _):
-        assert settled(api)["model"]["number"] == 0
-    assert len([*spec.parent.glob("out/earlier-1/revision-*")]) == 3
+        assert (sorted(second.workspace.test.names), len(second.workspace.train)) == (
+            sorted(first.workspace.test.names),
+            17,
+        )
 
 
 def test_rows_are_explained_during_a_revision_which_can_be_stopped(spec):
@@ -127,8 +118,8 @@ def test_rows_are_explained_during_a_revision_which_can_be_stopped(spec):
         before = api.get("rows/1/explanation?explainer=saliency").json()
         api.post("revise", json={"epochs": 10_000})
         assert api.get("rows/1/explanation?explainer=saliency").json() == before
-        assert len(api.post("select", json={"strategy": "clusters", "n": 3}).json()) == 3
-        assert [api.post(step, json={"epochs": 1}).status_code for step in ("revise", "roll-back")] == [409, 409]
+        assert len(api.post("find", json={"strategy": "clusters", "listed": [4]}).json()["rows"]) == 7
+        assert [api.post(step, json={"epochs": 1}).status_code for step in ("revise", "models/0/choose")] == [409, 409]
         api.post("stop")
         assert (settled(api)["model"]["number"], settled(api)["error"]) == (0, "")
 
@@ -180,8 +171,8 @@ def test_spread_marks_are_suggested_and_a_row_without_the_thing_gets_none(tmp_pa
     for number, (x, label) in enumerate(zip(X, y, strict=True)):
         save(np.uint8(255 * x.clip(0, 1)).transpose(1, 2, 0), tmp_path / f"photos/{label}/{number}.png")
     with opened(write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 1})) as (api, session):
-        true = [masks[int(Path(name).stem)] for name in session.train.names]
-        assert api.get("rows/20/spread").json() == {"masks": [], "reward_masks": [], "note": ""}
+        true = [masks[int(Path(name).stem)] for name in session.workspace.train.names]
+        assert api.get("rows/20/spread").json() == {"masks": [], "reward_masks": [], "note": "", "spreads": False}
         for row in range(0, 40, 5):
             api.post(f"rows/{row}/marks", json=[{"masks": runs(true[row])}]).raise_for_status()
         found = api.get("rows/21/spread").json()

@@ -1,16 +1,15 @@
-"""The one training that may go on behind the page, with its progress."""
+"""The one job that may go on behind the page, with its progress."""
 
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 from .worker import Length, Worker
 
 
 class Busy(Exception):
-    """The request must wait for the training to end."""
+    """The request must wait for the job to end."""
 
 
 class _Stopped(Exception):
@@ -28,7 +27,7 @@ class BackgroundJob:
     def start(self, title: str, work: Callable[[], None]) -> None:
         with self.turn:
             if self.title:
-                raise Busy("A training is already running.")
+                raise Busy(f"The page is busy: {self.title.lower()}. Wait for that, or stop it.")
             self.title, self.progress, self.is_stopping, self.error = title, 0.0, False, ""
         self.worker.submit(partial(self._run, work), Length.TRAINING)
 
@@ -41,14 +40,6 @@ class BackgroundJob:
         if self.is_stopping:
             raise _Stopped
         self.worker.catch_up()
-
-    @contextmanager
-    def while_idle(self) -> Iterator[None]:
-        """No job runs or starts during the block."""
-        with self.turn:
-            if self.title:
-                raise Busy("Wait for the training to end, or stop it.")
-            yield
 
     def _run(self, work: Callable[[], None]) -> None:
         try:

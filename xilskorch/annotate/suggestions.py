@@ -7,10 +7,13 @@ import numpy as np
 from ..data.masks import KINDS
 from ..data.modality import Modality
 from ..data.reading import as_rows
-from ..interaction import FeedbackLoop
+from ..interaction import FeedbackLoop, Marking
+from ..interaction.feedback_file import Entry
 from ..interaction.row_formats import runs
 from ..refills.spreading import Spreader, spreader_for
 from ..training.terms import is_auto
+
+_NOT_SPREAD = "An accepted suspect has marked each row by itself. Your marks correct single rows, and do not spread."
 
 
 class Suggestions:
@@ -20,29 +23,34 @@ class Suggestions:
         self.loop, self.modality = loop, modality
         self.spread = loop.net.spread if is_auto(loop.net.feedback_batch_size) else False
         self.spreaders: dict[str, Spreader] = {}
-        self.entries: dict[str, Any] | None = None  # the feedback that they learned from
+        self.entries: list[Entry] | None = None  # the feedback that they learned from
         self.blank: set[int] = set()
 
-    def for_row(self, row: int) -> dict[str, Any]:
-        """Runs of the row's pixels for each kind of mask, and a note on how the marks spread."""
+    def for_row(self, marking: Marking, row: int) -> dict[str, Any]:
+        """Runs of a row's pixels for each kind of mask, and a note on how the marks spread."""
+        if self.loop.marking.with_suspects:
+            return {"masks": [], "reward_masks": [], "note": _NOT_SPREAD, "spreads": False}
         self._catch_up()
-        found = {} if row in self.blank else self._found(row)
+        found = {} if marking.keys[row] in marking.feedback.blank else self._found(marking.X, row)
         marks = {kind: runs(found[kind]) if kind in found else [] for kind in KINDS}
-        return marks | {"note": " ".join(str(spreader.report) for spreader in self.spreaders.values())}
+        note = " ".join(str(spreader.report) for spreader in self.spreaders.values())
+        return marks | {"note": note, "spreads": bool(self.spreaders)}
 
     def _catch_up(self) -> None:
         """A row that was left unmarked teaches little if nothing was suggested in it, so that alone is no reason."""
-        entries, blank = self.loop.feedback.entries, {*self.loop.marking.left_unmarked}
+        marking = self.loop.marking
+        entries = [*marking.entries_over(None), *map(marking.entry, marking.annotated)]
+        blank = {*marking.left_unmarked}
         if entries != self.entries or any(
-            found.any() for row in blank - self.blank for found in self._found(row).values()
+            found.any() for row in blank - self.blank for found in self._found(marking.X, row).values()
         ):
             rows = as_rows(self.loop.data)
             spreaders = {kind: spreader_for(rows, kind, self.spread, self.modality) for kind in KINDS}
             self.spreaders = {kind: spreader for kind, spreader in spreaders.items() if spreader is not None}
         self.entries, self.blank = entries, blank
 
-    def _found(self, row: int) -> dict[str, np.ndarray]:
-        x = as_rows(self.loop.X[row : row + 1]).head().x
+    def _found(self, X: Any, row: int) -> dict[str, np.ndarray]:
+        x = as_rows(X[row : row + 1]).head().x
         return {
             kind: (spreader.suggest(x) & ~spreader.shared)[0].any(0).numpy()
             for kind, spreader in self.spreaders.items()

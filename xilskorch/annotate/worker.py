@@ -9,6 +9,8 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Any
 
+import torch
+
 from .._utils.pausing import ON_PAUSE
 
 
@@ -45,6 +47,7 @@ class Worker:
     def _run(self, length: Length, number: int, work: Callable[[], Any], future: Future[Any]) -> None:
         ON_PAUSE.set(lambda: self.catch_up(length))
         try:
-            future.set_result(work())
+            with torch.enable_grad():  # the work that has paused may have turned that off
+                future.set_result(work())
         except Exception as error:
             future.set_exception(error)

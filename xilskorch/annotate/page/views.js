@@ -1,15 +1,10 @@
 // One row on the screen. Each view has `node`, `showMarks(marks)` and `showWeights(weights)`.
-// With an `editor` it can be marked. Users' text only ever becomes text nodes.
+// With an `editor` it can be marked.
 
 const MARK_CLASSES = ["", "wrong", "right-reason"];
 const MARK_COLOURS = [null, [199, 24, 168], [0, 190, 160]];
+const WIDE = 2; // the proportions from which two photos stand one above the other
 const FOR = [229, 53, 43], AGAINST = [43, 111, 229];
-
-function h(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
 
 function markClass(marks, unit) {
   return `${MARK_CLASSES[marks.at(unit)]} ${marks.at(unit) && !marks.own[unit] ? "inherited" : ""}`;
@@ -28,7 +23,7 @@ function fill(canvas, colourOf) {
 function picture(row, explained, editor) {
   const { width, height } = row;
   const heat = h("canvas", { width, height }), paint = h("canvas", { width, height, className: "marks" });
-  const edges = h("canvas", { width: 600, height: Math.ceil(600 / row.aspect) });
+  const edges = h("canvas", { width: Math.ceil(600 * Math.sqrt(row.aspect)), height: Math.ceil(600 / Math.sqrt(row.aspect)) });
   const className = `picture ${explained ? "explained" : ""} ${width <= 32 ? "coarse" : ""}`;
   const node = h("div", { className }, h("img", { src: row.picture, alt: row.name }), heat, paint, edges);
   node.style.setProperty("--aspect", row.aspect);
@@ -48,10 +43,12 @@ function picture(row, explained, editor) {
   };
 }
 
+const styleOf = (marks, unit) => marks.at(unit) && marks.at(unit) + (marks.own[unit] ? 0 : 2);
+
 // A thin line around each marked area, fainter where the mark is not the row's own.
 function outline(canvas, marks, width, height) {
   const pen = canvas.getContext("2d"), [across, down] = [canvas.width / width, canvas.height / height];
-  const style = (x, y) => x < 0 || y < 0 || x >= width || y >= height ? 0 : marks.own[y * width + x] || 2 + marks.at(y * width + x);
+  const style = (x, y) => x < 0 || y < 0 || x >= width || y >= height ? 0 : styleOf(marks, y * width + x);
   const paths = [0, 1, 2, 3, 4].map(() => new Path2D());
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
@@ -74,7 +71,7 @@ function makePaintable(node, row, editor) {
   const { width, height, aspect } = row;
   const cursor = node.appendChild(h("div", { className: "cursor", hidden: true }));
   const clamp = (value, size) => Math.max(0, Math.min(size - 1, Math.floor(value)));
-  const radii = () => [width / Math.max(aspect, 1), height * Math.min(aspect, 1)].map((side) => (side * editor.size) / 100);
+  const radii = () => [width / Math.max(aspect, 1), height * Math.min(aspect, 1)].map((side) => (side * editor.size) / (100 * editor.zoom));
   let first, last;
 
   function place(event) {
@@ -125,14 +122,29 @@ function makePaintable(node, row, editor) {
   };
 }
 
+// The photo with its marks, and with its explanation. When they are zoomed, both scroll together.
 function pictures(row, editor) {
   if (!editor) return picture(row, true);
   const both = [picture(row, false, editor), picture(row, true, editor)];
-  const captions = ["Your marks", "What the model looks at"];
+  const frames = both.map((one) => h("div", { className: "frame" }, one.node));
+  frames.forEach((frame, place) => {
+    frame.onscroll = () => frames[1 - place].scrollTo(frame.scrollLeft, frame.scrollTop);
+  });
+  const figures = ["Your marks", "What the model looks at"].map((caption, place) => h("figure", {}, h("figcaption", {}, caption), frames[place]));
+  const node = h("div", { className: `pictures ${row.aspect > WIDE ? "stacked" : ""}` }, ...figures);
+  node.style.setProperty("--aspect", row.aspect);
+  node.style.setProperty("--zoom", editor.zoom);
   return {
-    node: h("div", { className: "pictures" }, ...both.map((one, place) => h("figure", {}, h("figcaption", {}, captions[place]), one.node))),
+    node,
     showMarks: (marks) => both.forEach((one) => one.showMarks(marks)),
     showWeights: (weights) => both[1].showWeights(weights),
+    showZoom() {
+      const [frame] = frames;
+      const across = (frame.scrollLeft + frame.clientWidth / 2) / frame.scrollWidth;
+      const down = (frame.scrollTop + frame.clientHeight / 2) / frame.scrollHeight;
+      node.style.setProperty("--zoom", editor.zoom);
+      for (const own of frames) own.scrollTo(across * own.scrollWidth - own.clientWidth / 2, down * own.scrollHeight - own.clientHeight / 2);
+    },
   };
 }
 
@@ -152,7 +164,7 @@ function prose(row, editor) {
     word.onpointerenter = () => first !== null && draw(unit);
     word.onpointerdown = (event) => {
       if (event.button) return;
-      [first, value] = [unit, editor.own(unit) === editor.pen ? 0 : editor.pen];
+      [first, value] = [unit, editor.shown(unit) === editor.pen ? ERASED : editor.pen];
       draw(unit);
       addEventListener("pointerup", end, { once: true });
     };
@@ -174,7 +186,7 @@ function cells(row, editor) {
     type: "checkbox",
     ariaLabel: `${row.columns[unit]} ${value === 1 ? "must not" : "should"} matter`,
     onchange: ({ target }) => {
-      editor.draft((layer) => (layer[unit] = target.checked ? value : 0));
+      editor.draft((layer) => (layer[unit] = target.checked ? value : ERASED));
       editor.commit();
     },
   });
@@ -189,10 +201,7 @@ function cells(row, editor) {
     node: h("table", {}, ...head, ...lines.map((line) => line.node)),
     showMarks: (marks) => lines.forEach((line, unit) => {
       line.node.className = markClass(marks, unit);
-      line.ticks.forEach((box, place) => {
-        box.checked = marks.at(unit) === place + 1;
-        box.disabled = box.checked && !marks.own[unit];
-      });
+      line.ticks.forEach((box, place) => (box.checked = marks.at(unit) === place + 1));
     }),
     showWeights(weights) {
       const shown = [...lines.keys()].sort((a, b) => Math.abs(weights?.[b]) - Math.abs(weights?.[a])).slice(0, 6);

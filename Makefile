@@ -4,8 +4,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 
 .PHONY: demo test lint docs wheel
 
-demo: .venv/installed
-	$(BIN)/xilskorch run quickstart
+demo: .venv/installed | results/demo/surfaces.yaml
+	$(BIN)/xilskorch scan results/demo/surfaces.yaml --accept 1
+	$(BIN)/xilskorch run results/demo/surfaces.yaml
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -21,6 +22,9 @@ docs: .venv/installed-dev
 
 wheel: .venv/installed
 	.ci/wheel
+
+results/demo/surfaces.yaml: | .venv/installed
+	$(BIN)/python examples/surface_photos.py results/demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

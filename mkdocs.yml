@@ -24,6 +24,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - How to:
+      - Find a shortcut: scan.md
       - Choose methods and λ: guide.md
       - Spread a few marks: spreading.md
       - Keep your own training loop: own-loop.md

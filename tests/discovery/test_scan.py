@@ -74,6 +74,14 @@ def test_a_thing_that_roams_is_found_in_other_rows_too():
         suspect.masks_for(others[:, :, :10])
 
 
+def test_a_second_shortcut_comes_up_once_the_first_is_marked():
+    X, y, masks = striped_images(400)
+    X[:, :, :3, :3], corner = np.float32([[0, 2, 0], [2, 2, -1]])[y, :, None, None], np.zeros((1, 1, 20, 20), bool)
+    corner[..., :3, :3] = True
+    assert "top left corner" in scan(None, X, y)[0].name
+    assert coverage(scan(None, X, y, corner)[0], X, masks & ~corner)[0] > 0.9
+
+
 def test_a_harmless_sticker_is_no_suspect():
     X, y, masks = striped_images(400, fair=True)
     covers = [coverage(suspect, X, masks) for suspect in scan(None, X, y) if suspect.kind == "patch"]

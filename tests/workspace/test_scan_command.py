@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
-from folders import patients, reviews, write_spec
+from folders import patients, reviews, save, write_spec
+from stickers import striped_images
 from typer.testing import CliRunner
 
 from xilskorch import Feedback, load_data
@@ -73,3 +74,13 @@ def test_marks_whose_writing_was_cut_short_do_not_count(tmp_path):
     (path := tmp_path / "f.jsonl").write_text("\n".join(lines))
     feedback = Feedback(path)
     assert (feedback.answers, [*feedback.accepted["one"]], len(feedback)) == ({"one": "marked"}, ["a", "all"], 1)
+
+
+def test_a_second_thing_comes_up_once_the_first_is_accepted(tmp_path):
+    X, y, _ = striped_images(400)
+    X[:, :, :3, :3] = np.float32([[0, 1, 0], [1, 1, 0]])[y, :, None, None]
+    for number, (x, label) in enumerate(zip(X, y, strict=True)):
+        save(np.uint8(255 * x.clip(0, 1)).transpose(1, 2, 0), tmp_path / f"photos/{label}/{number}.png")
+    spec = write_spec(tmp_path, {"images": "photos"}, train={"max_epochs": 1})
+    number = next(line.split()[0] for line in command("scan", spec).splitlines() if "top left corner" in line)
+    assert "small thing" in command("scan", spec, "--accept", number)

@@ -41,7 +41,8 @@ def scan(net: Any, X: Any, y: Any = None, masks: Any = None, *, random_state: in
     y : array of shape (N,), default=None
         The labels. They may be left out if X is a Dataset that has them.
     masks : array, dict or rule, default=None
-        What is already marked. A table's marked columns are no suspects, and their proxies are.
+        What is already marked. Marked columns and regions are passed over, so that what they hide comes up: a
+        column's proxies, or a second thing that roams.
     random_state : int, default=0
 
     Returns
@@ -80,7 +81,7 @@ class Scan:
     ) -> None:
         self.X, self.y, self.seed = with_features(net, X), y, seed
         self.cells = frame_of(X) if cells is None else cells
-        with looking_at(net, self.X, y, masks) as context, seeded(seed), torch.no_grad():
+        with looking_at(net, self.X, y, masks) as context, seeded(seed), torch.inference_mode(False), torch.no_grad():
             self.rows, self.modality = context.rows, context.network.traits.modality
             self.read = partial(read_like, net)
             self.sample = self._sample(context.labels)

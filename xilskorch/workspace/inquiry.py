@@ -1,6 +1,8 @@
 """The suspects of a workspace's models, and a person's answers to them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,15 +30,12 @@ class Inquiry:
         self.search: Scan | None = None
 
     def scan(self, tell: Tell) -> list[Suspect]:
-        """The current model's suspects. Any further proxies of the columns that the feedback marks come last."""
-        workspace, train = self.workspace, self.workspace.train
+        """The current model's suspects. Any that show only beside the feedback's marks come last."""
+        workspace = self.workspace
         number, net = workspace.revisions.index.current, workspace.models.get()
-        is_table = train.modality.kind == "table"
-        self.search = self.search or self._search(net, train.masks if is_table else None, tell)
+        self.search = self.search or self._search(net, workspace.train.masks, tell)
         suspects = {suspect.key: suspect for suspect in self.search.suspects(net, tell)}
-        if is_table and self.feedback:
-            with_marks = self._search(net, marked(train, workspace.marking).masks, tell).suspects(net, tell)
-            suspects |= {suspect.key: suspect for suspect in with_marks if suspect.candidate.stands_for}
+        suspects |= {suspect.key: suspect for suspect in self._beside_the_marks(net, [*suspects.values()], tell)}
         self.by_model[number] = [*suspects.values()]
         return self.by_model[number]
 
@@ -58,6 +57,23 @@ class Inquiry:
 
     def as_html(self, suspects: Sequence[Suspect]) -> str:
         return "" if self.search is None else self.search.as_html(suspects)
+
+    def _beside_the_marks(self, net: Any, known: list[Suspect], tell: Tell) -> list[Suspect]:
+        """The proxies of marked columns, or a further thing that roams, of which one search finds one."""
+        train, answers = self.workspace.train, self.feedback.answers
+        has_open_thing = any(one.candidate.roams and answers.get(one.key) != "marked" for one in known)
+        if not self.feedback or train.modality.kind == "text" or has_open_thing:
+            return []
+        search = self._search(net, marked(train, self.workspace.marking).masks, tell)
+        things = [candidate for candidate in search.candidates if candidate.roams]
+        taken = {*answers, *(suspect.key for suspect in known)}
+        names = (f"a further small thing, in any place ({number})" for number in itertools.count(1))
+        name = next(name for name in names if name not in taken or answers.get(name) == "fine")
+        search.candidates = [
+            *(candidate for candidate in search.candidates if candidate.stands_for),
+            *(replace(candidate, name=name) for candidate in things),
+        ]
+        return [*search.suspects(net, tell)]
 
     def _search(self, net: Any, masks: Any, tell: Tell) -> Scan:
         train = self.workspace.train

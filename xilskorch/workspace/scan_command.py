@@ -47,8 +47,8 @@ class ScanCommand:
         accepted = [self.suspects[number - 1] for number in dict.fromkeys(numbers)]
         for suspect in accepted:
             self.inquiry.answer(suspect, "marked")
-        if self.workspace.train.modality.kind == "table":  # they may have proxies
-            self.suspects = self.inquiry.scan(lambda stage: None)
+        with progress_line() as tell:  # more may show beside these marks
+            self.suspects = self.inquiry.scan(tell)
         return accepted
 
     def for_terminal(self) -> Group:

@@ -13,6 +13,7 @@ from ..._utils.pausing import pause
 from ...data.lazy import SparseMasks
 from ...data.modality import Modality
 from ...data.rows import Rows, chunks
+from ...refills.refiller import masks_of
 from ...refills.spreading.planes import Planes
 
 MOST_POSITIONS = 64 * 64
@@ -40,14 +41,21 @@ class Canvas:
     def is_series(self) -> bool:
         return self.planes.modality.kind == "series"
 
+    def without_marked(self, planes: Tensor, rows: Rows) -> Tensor:
+        """The planes of these rows, with their marked parts swapped at random, so that those tell nothing."""
+        batches = (rows.batch(positions) for positions in _chunks_of(rows))
+        shares = (self.planes.values(masks_of(batch).expand_as(batch.x)) for batch in batches)
+        marked, donors = torch.cat([own.any(1, keepdim=True) for own in shares]), torch.randperm(len(planes))
+        return torch.where(marked | marked[donors], planes[donors], planes)
+
     def masks(self, outline: Outline, rows: Rows) -> SparseMasks:
         """Every row gets a mask of its own, so a blank one says that the thing is not there."""
 
-        def masks_of(x: Tensor) -> np.ndarray:
+        def outlined(x: Tensor) -> np.ndarray:
             return self.planes.masks(outline((self.planes.values(x) - self.mean) / self.deviation), x).numpy()
 
-        pairs = (pair for positions, x in _batches(rows) for pair in zip(positions, masks_of(x), strict=True))
-        return SparseMasks(pairs, (len(rows), *masks_of(rows.batch([0]).x).shape[1:]))
+        pairs = (pair for positions, x in _batches(rows) for pair in zip(positions, outlined(x), strict=True))
+        return SparseMasks(pairs, (len(rows), *outlined(rows.batch([0]).x).shape[1:]))
 
     def shared_masks(self, flags: Tensor, rows: Rows) -> SparseMasks:
         mask = self.planes.masks(flags, rows.batch([0]).x)[0].numpy()
@@ -65,6 +73,10 @@ def blurred(values: Tensor, reach: int) -> Tensor:
 
 
 def _batches(rows: Rows) -> Iterator[tuple[np.ndarray, Tensor]]:
+    return ((positions, rows.batch(positions).x) for positions in _chunks_of(rows))
+
+
+def _chunks_of(rows: Rows) -> Iterator[np.ndarray]:
     for positions in chunks(np.arange(len(rows)), int(np.clip(2**21 // np.prod(rows.shape[1:]), 8, 256))):
         pause()
-        yield positions, rows.batch(positions).x
+        yield positions

@@ -1,10 +1,7 @@
-"""All searches in images or series, and which finding stands where several cover the same thing."""
+"""All searches in images or series."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,6 +16,7 @@ from ..candidates import Candidate, Change
 from ..sample import Sample
 from .backgrounds import Background
 from .canvas import Canvas, Outline
+from .findings import AS_GOOD, Finding, beside_smaller_ones, covered, merged, smallness, union_of, with_distinct_names
 from .naming import where_in
 from .palette import Palette
 from .places import Place, find_places
@@ -31,22 +29,16 @@ _LEAST_FOR_A_WHOLE = 0.3  # the subject itself leaves traces in the background a
 _MOST_AREA = 0.3  # of a thing that roams
 _CONTRASTS = 0.4, 0.65  # between the rim and the middle: of a texture, and of a subject before a background
 _OUTLINED_VALUES = 2**20
-_MOST = 0.5
-_AS_GOOD = 0.05  # associations that differ by less
-_ONE_FINDING = 0.75  # the share of the smaller of two that the other covers, if they are one
-
-
-class _Finding(NamedTuple):
-    candidate: Candidate
-    flags: Tensor  # where it lies in the first rows of the sample, or in all rows
-    outline: Outline
-    guess: Any = None  # for a patch, from any planes to their classes by this alone
+_PROPERTY_PRIOR = 0.3  # the subject changes each of them
+_HALF = 0.5
 
 
 def search_grids(rows: Rows, sample: Sample, modality: Modality, tell: Callable[[str], None]) -> list[Candidate]:
-    """`rows` are those of the sample."""
+    """`rows` are those of the sample. What their masks cover is passed over."""
     tell("reading")
     canvas, planes = Canvas.of(rows, modality)
+    if len(rows.annotated.get("masks", ())):
+        planes = canvas.without_marked(planes, rows)
     # The classes take turns in the sample, so its first rows stand for it where all would take too long.
     few = sample.take(np.arange(len(sample)) < max(_OUTLINED_VALUES * 2 // planes[0, 0].numel(), 12 * sample.n_classes))
     some = planes[: len(few)]
@@ -54,34 +46,24 @@ def search_grids(rows: Rows, sample: Sample, modality: Modality, tell: Callable[
     palette = Palette(planes, 32 if planes.shape[1] == 1 else 48)
     places = [*_places(canvas, planes, palette, sample)]
     tell("things that roam")
-    patches = _merged([*places, *_things(canvas, planes, palette, sample, few, places)])
-    findings = patches
+    findings = merged([*places, *_things(canvas, planes, palette, sample, few, places)])
     if not canvas.is_series and min(planes.shape[2:]) >= 12:
         tell("the background")
-        findings = _with_background(canvas, Background(planes, palette), some, few, patches)
+        findings = _with_background(canvas, Background(planes, palette), some, few, findings)
     tell("properties")
     patches = [finding for finding in findings if finding.candidate.kind != "background"]
-    candidates = [_beside_smaller_ones(finding, findings, canvas) for finding in findings]
-    return [*_with_distinct_names(candidates), *_properties(rows, canvas, some, few, patches)]
-
-
-def _with_distinct_names(candidates: list[Candidate]) -> Iterator[Candidate]:
-    """A person's answer is kept under the name."""
-    counts = Counter[str]()
-    for candidate in candidates:
-        counts[candidate.name] += 1
-        number = counts[candidate.name]
-        yield candidate if number == 1 else replace(candidate, name=f"{candidate.name} ({number})")
+    candidates = [beside_smaller_ones(finding, findings, canvas) for finding in findings]
+    return [*with_distinct_names(candidates), *_properties(rows, canvas, some, few, patches)]
 
 
 def _is_telling(association: Association) -> bool:
     return association.is_beyond_chance(_N_TESTS) and association.peak >= _LEAST_PEAK
 
 
-def _places(canvas: Canvas, planes: Tensor, palette: Palette, sample: Sample) -> Iterator[_Finding]:
+def _places(canvas: Canvas, planes: Tensor, palette: Palette, sample: Sample) -> Iterator[Finding]:
     codes = palette(planes)
 
-    def finding(place: Place) -> _Finding:
+    def finding(place: Place) -> Finding:
         flags, chances = place.flags, place.chances(codes)
         candidate = Candidate(
             where_in(flags[0, 0].numpy(), canvas.planes.reduction),
@@ -89,17 +71,17 @@ def _places(canvas: Canvas, planes: Tensor, palette: Palette, sample: Sample) ->
             Association.of(chances[sample.held_out].argmax(1), sample),
             clearest(of_own_class(chances, sample), sample),
             partial(canvas.shared_masks, flags),
-            prior=_smallness(flags),
+            prior=smallness(flags),
         )
-        return _Finding(candidate, flags, lambda _: flags, lambda others: place.chances(palette(others)).argmax(1))
+        return Finding(candidate, flags, lambda _: flags, lambda others: place.chances(palette(others)).argmax(1))
 
     findings = map(finding, find_places(codes, len(palette), sample))
     return (found for found in findings if _is_telling(found.candidate.association))
 
 
 def _things(
-    canvas: Canvas, planes: Tensor, palette: Palette, sample: Sample, few: Sample, places: list[_Finding]
-) -> Iterator[_Finding]:
+    canvas: Canvas, planes: Tensor, palette: Palette, sample: Sample, few: Sample, places: list[Finding]
+) -> Iterator[Finding]:
     peephole = Peephole(planes, sample)
     margins = peephole.margins(planes[: len(few)]).numpy()
     association = Association.of(margins[few.held_out].argmax(1), few)
@@ -107,9 +89,9 @@ def _things(
         return
     held_out = planes[few.held_out]
     for place in places[:1]:
-        if place.candidate.association.score >= association.score - _AS_GOOD:
+        if place.candidate.association.score >= association.score - AS_GOOD:
             elsewhere = torch.where(place.flags, held_out[torch.randperm(len(held_out))], held_out)
-            if Association.of(peephole.margins(elsewhere).argmax(1).numpy(), few).score < _MOST * association.score:
+            if Association.of(peephole.margins(elsewhere).argmax(1).numpy(), few).score < _HALF * association.score:
                 return  # it is what lies in that place
     flags = peephole.outline(planes[: len(few)])
     has_it = flags.flatten(1).any(1)
@@ -124,40 +106,19 @@ def _things(
         association,
         clearest((of_own_class(margins, few) > 0).astype(float), few),
         partial(canvas.masks, outline),
-        prior=_smallness(flags[has_it]),
+        prior=smallness(flags[has_it]),
+        roams=True,
     )
-    yield _Finding(candidate, flags, outline, lambda others: peephole.margins(others).argmax(1).numpy())
-
-
-def _smallness(flags: Tensor) -> float:
-    return (1 - float(flags.float().mean())) ** 2
-
-
-def _covered(inner: Tensor, outer: Tensor) -> float:
-    """The share of one finding that lies in another."""
-    inner, outer = torch.broadcast_tensors(inner, outer)
-    return float((inner & outer).sum() / inner.sum().clamp_min(1))
-
-
-def _merged(findings: list[_Finding]) -> list[_Finding]:
-    """Of findings that overlap, the one that gives the label best. A fixed place is the simpler, and wins a tie."""
-    kept: list[_Finding] = []
-    for finding in sorted(
-        findings, key=lambda one: -one.candidate.association.score - _AS_GOOD * (len(one.flags) == 1)
-    ):
-        overlaps = (max(_covered(finding.flags, other.flags), _covered(other.flags, finding.flags)) for other in kept)
-        if max(overlaps, default=0) < _ONE_FINDING:
-            kept.append(finding)
-    return kept
+    yield Finding(candidate, flags, outline, lambda others: peephole.margins(others).argmax(1).numpy())
 
 
 def _with_background(
-    canvas: Canvas, background: Background, planes: Tensor, sample: Sample, patches: list[_Finding]
-) -> list[_Finding]:
+    canvas: Canvas, background: Background, planes: Tensor, sample: Sample, patches: list[Finding]
+) -> list[Finding]:
     """It counts for what it tells beside the patches on it. Those that are just parts of it are left out."""
     flags = background.outline(planes)
-    inside = [patch for patch in patches if _covered(patch.flags, flags) > _MOST]
-    chances = background.chances(planes, sample, _union(inside, planes) if inside else None)
+    inside = [patch for patch in patches if covered(patch.flags, flags) > _HALF]
+    chances = background.chances(planes, sample, union_of(inside, planes) if inside else None)
     association = Association.of(chances[sample.held_out].argmax(1), sample)
     if not _is_telling(association) or association.score < _LEAST_FOR_A_WHOLE:
         return patches
@@ -165,49 +126,24 @@ def _with_background(
     examples, masks_of = clearest(of_own_class(chances, sample), sample), partial(canvas.masks, background.outline)
     candidate = Candidate("the background", "background", association, examples, masks_of, prior=0.8 * clearness**2)
     parts = [id(patch) for patch in inside if clearness == 1 and _is_more_of_the_same(patch, flags, planes, sample)]
-    return [*(patch for patch in patches if id(patch) not in parts), _Finding(candidate, flags, background.outline)]
+    return [*(patch for patch in patches if id(patch) not in parts), Finding(candidate, flags, background.outline)]
 
 
-def _beside_smaller_ones(finding: _Finding, findings: list[_Finding], canvas: Canvas) -> Candidate:
-    """Its effect is measured without smaller ones that reach into it and tell as much, which deserve the credit."""
-    area, peak = finding.flags.float().mean(), finding.candidate.association.peak
-    smaller = [
-        other
-        for other in findings
-        if other.flags.float().mean() < area
-        and other.candidate.association.peak >= peak - _AS_GOOD
-        and _covered(other.flags, finding.flags) > 0.1
-    ]
-
-    def outline(planes: Tensor) -> Tensor:
-        whole = finding.outline(planes).expand(len(planes), -1, -1, -1)
-        return reduce(lambda rest, other: rest & ~other.outline(planes), smaller, whole)
-
-    return replace(finding.candidate, tested_masks_of=partial(canvas.masks, outline) if smaller else None)
-
-
-def _is_more_of_the_same(patch: _Finding, behind: Tensor, planes: Tensor, sample: Sample) -> bool:
+def _is_more_of_the_same(patch: Finding, behind: Tensor, planes: Tensor, sample: Sample) -> bool:
     """Whether a patch still tells the class when it is filled with other pixels of its own photo's background."""
     rows = sample.held_out
     flags, pixels = patch.flags.expand_as(behind)[rows], planes[rows].flatten(2)
     drawn = torch.multinomial((behind[rows] & ~flags).flatten(1) + 1e-9, pixels.shape[2], replacement=True)
     filling = pixels.gather(2, drawn[:, None].expand_as(pixels)).view_as(planes[rows])
     left = Association.of(patch.guess(torch.where(flags, filling, planes[rows])), sample)
-    return left.score >= _MOST * patch.candidate.association.score
-
-
-def _union(findings: list[_Finding], planes: Tensor) -> Tensor:
-    union = torch.zeros_like(planes[:, :1], dtype=torch.bool)
-    for finding in findings:
-        union |= finding.flags
-    return union
+    return left.score >= _HALF * patch.candidate.association.score
 
 
 def _properties(
-    rows: Rows, canvas: Canvas, planes: Tensor, sample: Sample, patches: list[_Finding]
+    rows: Rows, canvas: Canvas, planes: Tensor, sample: Sample, patches: list[Finding]
 ) -> Iterator[Candidate]:
     """They are taken of what the patches leave, so that a red stamp does not come up again as a tint."""
-    found = [*properties_of(planes, ~_union(patches, planes), canvas.is_series)]
+    found = [*properties_of(planes, ~union_of(patches, planes), canvas.is_series)]
     unreduced = Planes(canvas.planes.modality)
     if not canvas.is_series:
         parts = [sharpness(unreduced.values(rows.batch(part).x)) for part in chunks(np.arange(len(sample)), 32)]
@@ -220,9 +156,8 @@ def _properties(
         association = association_of(codes, sample)
         if _is_telling(association) and association.score >= _LEAST_FOR_A_WHOLE:
             examples = clearest(of_own_class(posteriors(codes, sample), sample), sample)
-            yield Candidate(
-                name, "property", association, examples, change=partial(_on_rows, change, unreduced), prior=0.3
-            )
+            on_rows = partial(_on_rows, change, unreduced)
+            yield Candidate(name, "property", association, examples, change=on_rows, prior=_PROPERTY_PRIOR)
 
 
 def _on_rows(change: Change, planes: Planes, x: Tensor, theirs: Tensor, own: np.ndarray, donors: np.ndarray) -> Tensor:

@@ -1,8 +1,24 @@
-"""What a person does on the page."""
+"""The browsers, and what a person does on the page."""
 
-from playwright.sync_api import expect
+import shutil
+from contextlib import contextmanager
 
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox", "firefox-esr")}
 expect.set_options(timeout=120_000)
+
+
+@contextmanager
+def launched(name):
+    if not (program := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
+        pytest.skip(f"install {name}")
+    channel = "moz-firefox" if name == "firefox" else None  # Mozilla's own build, and not Playwright's
+    with sync_playwright() as playwright:
+        browser = getattr(playwright, name).launch(executable_path=program, channel=channel)
+        yield browser
+        browser.close()
 
 
 def paint(page, *points):

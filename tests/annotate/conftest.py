@@ -1,9 +1,6 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox", "firefox-esr")}
+from browsers import launched
+from playwright.sync_api import expect
 
 
 @pytest.fixture
@@ -14,11 +11,7 @@ def browser_name():
 @pytest.fixture
 def visit(browser_name):
     """Opens a tab. No tab may have an error or a dialog, or ask anything of another address."""
-    if not (program := next(filter(None, map(shutil.which, PROGRAMS[browser_name])), None)):
-        pytest.skip(f"install {browser_name}")
-    with sync_playwright() as playwright:
-        channel = "moz-firefox" if browser_name == "firefox" else None  # Mozilla's own build, and not Playwright's
-        browser = getattr(playwright, browser_name).launch(executable_path=program, channel=channel)
+    with launched(browser_name) as browser:
         context, faults = browser.new_context(viewport={"width": 1280, "height": 720}), []
 
         def visit(server, sheet="marking"):
@@ -35,5 +28,4 @@ def visit(browser_name):
             return page
 
         yield visit
-        browser.close()
         assert faults == []

@@ -85,6 +85,7 @@ def test_clicked_words_in_two_tabs(tmp_path, visit):
     with Server(spec) as server:
         page, other = visit(server), visit(server)
         assert page.inner_text("#stage").endswith(MARKUP)
+        expect(page.locator(".examples .wrong").first).to_be_attached()
         page.locator("#stage span").nth(1).click()
         saved(page)
         assert marked() == ["York"]

@@ -88,6 +88,7 @@ def test_a_restart_goes_on_with_the_same_model_and_test_rows(spec):
         api.post("revise", json={"epochs": 1})
         assert "no feedback" in settled(api)["error"]
         api.post("rows/0/marks", json=[{"masks": [[0, 40]]}])
+        assert settled(api)["error"] == ""
         for step in ("revise", "revise", "models/1/choose"):
             api.post(step, json={"epochs": 1})
             state = settled(api)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from browsers import launched
 from folders import patients, reviews, write_spec
 from rich.console import Console
 from typer.testing import CliRunner
@@ -70,6 +71,16 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(folder):
     assert (len(images), images[-1]["alt"].partition(":")[0]) == (8, "with_fast_kernels, seed 0")
     assert {ODD, "<b>note"} <= {*texts}
     assert any(text.startswith("huge, seed 1: Training stopped") for text in texts)
+
+
+def test_on_a_phone_the_runs_stay_in_view_and_figures_keep_their_size(folder):
+    with launched("chromium") as browser:
+        page = browser.new_page(viewport={"width": 390, "height": 700})
+        page.set_content((folder / "report.html").read_text("utf-8"))
+        page.evaluate("document.querySelectorAll('.wide').forEach((part) => part.scrollTo(2000, 0))")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert all(0 <= name.bounding_box()["x"] < 50 for name in page.locator("td:first-child").all())
+        assert min(image.bounding_box()["width"] for image in page.locator("img").all()) > 500
 
 
 def test_the_figures_show_the_scores(folder):

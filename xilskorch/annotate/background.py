@@ -34,6 +34,10 @@ class BackgroundJob:
     def stop(self) -> None:
         self.is_stopping = True
 
+    def forget_error(self) -> None:
+        """With other marks it may no longer hold."""
+        self.error = ""
+
     def advance(self, share: float) -> None:
         """For the work to call between its steps. Shorter requests get their turn here."""
         self.progress += share

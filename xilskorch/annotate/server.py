@@ -71,6 +71,7 @@ def _add_jobs(app: FastAPI, session: AnnotationSession) -> None:
     @app.post("/api/suspects")
     def answer(key: Annotated[str, Body()], answer: Annotated[Answer, Body()] = None) -> None:
         session.desk.cards.answer(key, answer)
+        session.job.forget_error()
 
 
 def _add_rows(app: FastAPI, session: AnnotationSession) -> None:
@@ -101,6 +102,7 @@ def _add_rows(app: FastAPI, session: AnnotationSession) -> None:
     def edit(number: int, edits: list[Edit]) -> dict[str, Any]:
         editor, row = session.desk.locate(number)
         editor.edit(row, edits)
+        session.job.forget_error()
         return editor.marks(row)
 
 

@@ -92,6 +92,7 @@ async function answer(key, value, event) {
   if (event.detail > 1) return;
   const given = event.target.ariaPressed === "true" ? null : value;
   $("cards").inert = true;
+  await outbox.sent;
   outbox.onStatus("saving");
   try {
     await api("suspects", { key, answer: given });

@@ -14,6 +14,7 @@ from tasks import MOVING, TASKS, square_in_border
 
 from xilskorch import Words, scan
 
+SHARE = "share of the gain"
 SUITE = {name: replace(task, annotated_share=1) for name, task in (TASKS | MOVING).items() if name != "spike"}
 SUITE["c"] = replace(SUITE["c"], mark=square_in_border)  # the squares themselves, and not the whole border
 
@@ -47,6 +48,8 @@ def measured(task, seed, judged_on):
         return 100 * get_scorer(task.scoring)(net, data[judged_on].X, data[judged_on].y)
 
     accepted = suspects[record["rank"] - 1].masks if record["rank"] else None
+    if isinstance(accepted, Words) and accepted.spans([*X]) == masks.spans([*X]):  # both revisions would be the same
+        return record | {"plain": score(plain), SHARE: 100}
     revised = {
         name: task.net(seed, module=plain.module_).fit(X, y, own)
         for name, own in (("true", masks), ("accepted", accepted))
@@ -61,5 +64,6 @@ if __name__ == "__main__":
             records.append({"task": name, "seed": seed, **measured(SUITE[name], seed, options.judged_on)})
             print(records[-1], flush=True)
     table = pd.DataFrame(records).groupby("task", sort=False).mean().drop(columns="seed")
-    table["share of the gain"] = 100 * (table.accepted - table.plain) / (table.true - table.plain)
+    table = table.reindex(columns=[*dict.fromkeys([*table, "true", "accepted", SHARE])])
+    table[SHARE] = table[SHARE].fillna(100 * (table.accepted - table.plain) / (table.true - table.plain))
     print(table.to_markdown(floatfmt=".1f"))

@@ -8,7 +8,7 @@ from xilskorch import compare
 
 options = arguments(__doc__, MOVING)
 for name in options.parts:
-    task, records = MOVING[name], []
+    task, records = MOVING[name].on(options.device), []
     for seed in options.seeds:
         data = task.data(seed)
         (X, y, masks), judged = data["train"], data[options.judged_on]

@@ -61,7 +61,8 @@ if __name__ == "__main__":
     options, records = arguments(__doc__, SUITE), []
     for seed in options.seeds:
         for name in options.parts:
-            records.append({"task": name, "seed": seed, **measured(SUITE[name], seed, options.judged_on)})
+            task = SUITE[name].on(options.device)
+            records.append({"task": name, "seed": seed, **measured(task, seed, options.judged_on)})
             print(records[-1], flush=True)
     table = pd.DataFrame(records).groupby("task", sort=False).mean().drop(columns="seed")
     table = table.reindex(columns=[*dict.fromkeys([*table, "true", "accepted", SHARE])])

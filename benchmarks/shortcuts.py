@@ -11,7 +11,7 @@ MODELS = {"plain": ("train", []), "auto": ("train", "auto"), "ceiling": ("fair_t
 
 options = arguments(__doc__, TASKS)
 for name in options.parts:
-    task, records = TASKS[name], []
+    task, records = TASKS[name].on(options.device), []
     for seed in options.seeds:
         data = task.data(seed)
         valid, judged = data["valid"], data[options.judged_on]

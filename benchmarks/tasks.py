@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -79,6 +79,9 @@ class Task:
         """The truth to hold a verdict against: what the test score gains if the mark shows the right label."""
         helped, fair = (get_scorer(self.scoring)(net, data[part].X, data[part].y) for part in ("helped", "test"))
         return helped - fair
+
+    def on(self, device: str) -> "Task":
+        return replace(self, params=self.params | {"device": device})
 
     def net(self, seed: int, **params: Any) -> XILClassifier:
         defaults = {"module": self.module, "callbacks": [OneCycle()], "random_state": seed, "verbose": 0}

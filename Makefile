@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
+# pip compiles nothing, so Python must keep what it compiles, or each new process starts four times slower.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs wheel
 
 demo: .venv/installed | results/demo/surfaces.yaml

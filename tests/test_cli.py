@@ -212,7 +212,7 @@ evaluate: {wr: [tmme], rows: 20}
     result = run(spec)
     assert result.exit_code == 0, result.output
     assert scores(tmp_path).wr_tmme.isna().tolist() == [False, True]
-    assert "<h4>&lt;rollout&gt;: " in (tmp_path / "out/explanations.html").read_text("utf-8")
+    assert "<h4>&lt;rollout&gt;, seed 0: " in (tmp_path / "out/explanations.html").read_text("utf-8")
     result = run(spec, "--set", "model.pretrained=./no/such/folder")
     assert (result.exit_code, "model.pretrained:" in result.output) == (2, True)
 

@@ -95,9 +95,8 @@ def test_the_tutorials_last_commands(tmp_path):
     assert blocks(ROOT / "docs/tutorial.md", "yml") == [(tmp_path / "surfaces.yaml").read_text()]
     strip = '{"row": "all", "shape": [1, 48, 48], "masks": [[1920, 2256]]}'
     (tmp_path / "surfaces.feedback.jsonl").write_text(f'{{"format": "xilskorch-feedback", "version": 1}}\n{strip}\n')
-    predict, run = (
-        line.partition("#")[0].split()[1:] for line in blocks(ROOT / "docs/tutorial.md", "sh")[-1].splitlines()
-    )
+    commands = next(block for block in blocks(ROOT / "docs/tutorial.md", "sh") if "xilskorch predict" in block)
+    predict, run = (line.partition("#")[0].split()[1:] for line in commands.splitlines())
     python("-m", "xilskorch", *run, cwd=tmp_path)
     plain, revised = pd.read_csv(tmp_path / "results/surfaces/results.csv").test_accuracy
     assert plain < 0.75 < 0.9 < revised

@@ -97,7 +97,7 @@ class _Corpus:
         spans = [(row, place, place + 1) for row in rows for place, own in enumerate(self.pieces[row]) if own == word]
         for step in (1, -1):
             while spans[0][2] - spans[0][1] < _LONGEST:
-                neighbours = [self._piece(row, end if step > 0 else start - 1) for row, start, end in spans]
+                neighbours = [self._piece(int(row), end if step > 0 else start - 1) for row, start, end in spans]
                 texts_with = Counter(
                     piece for piece, _ in {(piece, row) for piece, (row, *_) in zip(neighbours, spans, strict=True)}
                 )

@@ -127,9 +127,8 @@ class AttentionFlow(_OnAttention):
             edges = [(readout @ layers[0])[None, kept], *layers[1:, kept][:, :, kept]]
             size = int(kept.sum())
             # The source is node 0, and each layer's edges lead to the nodes right after its own.
-            blocks = sparse.block_diag(
-                [(e.cpu().double().numpy() * _FLOW_UNIT).round() for e in edges], "coo", np.int32
-            )
+            whole_numbers = [sparse.coo_array((e.cpu().double().numpy() * _FLOW_UNIT).round()) for e in edges]
+            blocks = sparse.block_diag(whole_numbers, "coo", np.int32)
             graph = sparse.csr_array((blocks.data, (blocks.row, blocks.col + 1)), shape=(blocks.shape[1] + 1,) * 2)
             values = [maximum_flow(graph, 0, sink).flow_value for sink in range(graph.shape[0])[-size:]]
             flow[kept] = to_device(torch.tensor(values, dtype=torch.float64) / _FLOW_UNIT, flow.device, flow.dtype)

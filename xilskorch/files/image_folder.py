@@ -143,8 +143,8 @@ class ImageFolder(MarkedImages):
             else:
                 lines[row] = place
         lines = lines[:size]
-        unlabelled = np.flatnonzero(lines < 0)
-        if len(unlabelled):
+        unlabelled = np.flatnonzero(lines < 0).tolist()
+        if unlabelled:
             raise ValueError(
                 f"{len(unlabelled)} images have no row in {table.path}, such as {directory.paths[unlabelled[0]]}. "
                 "Add their labels, or narrow the images down with a glob."

@@ -35,7 +35,7 @@ def find_places(codes: Tensor, n_codes: int, sample: Sample) -> list[Place]:
     if worth.max() <= usual:
         return []
     pieces = _pieces(worth)
-    skills_by_piece = [skills[:, piece.ravel()] for piece in pieces]
+    skills_by_piece = [skills[:, torch.from_numpy(piece.ravel())] for piece in pieces]
     places = [np.any([pieces[number] for number in group], axis=0) for group in _groups(skills_by_piece)[:_MOST_PLACES]]
     return [
         Place(

@@ -69,7 +69,7 @@ def estimate(measure: Measure, rng: np.random.Generator, minus: Measure | None =
     strata = [part.to_numpy() for _, part in columns.groupby(measure.strata[columns.index])]
     means = np.array([values.mean(0) for values in strata])
     resampled = np.array([_resampled_means(values, rng) for values in strata])
-    combine = np.min if measure.takes_worst else np.mean
+    combine: Any = np.min if measure.takes_worst else np.mean
     value, other = combine(means, axis=0)
     low, high = np.quantile(np.subtract(*combine(resampled, axis=0).T), [0.025, 0.975])
     n_rows = len(strata[means[:, 0].argmin()]) if measure.takes_worst else len(columns)

@@ -84,13 +84,13 @@ def _shape(value: dict[str, Any], height: int, width: int) -> Shape:
         return Outline(value["points"] * to_pixels)
     if "x" not in value:
         raise ValueError("it has a region that is no box, polygon, ellipse, point or brush stroke")
-    (x, y), degrees = [value["x"], value["y"]] * to_pixels, value.get("rotation", 0)
+    (x, y), degrees = to_pixels * [value["x"], value["y"]], value.get("rotation", 0)
     if "radiusX" in value:
-        x_radius, y_radius = [value["radiusX"], value["radiusY"]] * to_pixels
+        x_radius, y_radius = to_pixels * [value["radiusX"], value["radiusY"]]
         return ellipse(x, y, x_radius, y_radius, degrees)
     if "height" not in value:
         return points([x, y])
-    across, down = [value["width"], value["height"]] * to_pixels
+    across, down = to_pixels * [value["width"], value["height"]]
     return box(x, y, x + across, y + down, degrees, pivot=(x, y))
 
 

@@ -15,7 +15,7 @@ from .examples import Examples
 
 _SIDE, _PHOTOS_PER_PASS = 224, 8
 _IMAGENET = ImageProcessing(Framing((_SIDE, _SIDE)), "rgb", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-_REGULARITY = 1e-3  # as scikit-learn's C. A weak penalty would learn the outlines of rough boxes
+_PENALTY = 1000  # a weak one would learn the outlines of rough boxes
 
 
 class PretrainedFinder:
@@ -41,7 +41,7 @@ class PretrainedFinder:
         spread = cells.std(0) + 1e-6
         # Each cell counts as marked by its marked share, and as unmarked by the rest.
         votes = torch.cat([shares / examples.false_alarm_weight, 1 - shares])
-        fit = LogisticRegression(C=_REGULARITY, max_iter=1000)
+        fit = LogisticRegression(alpha=_PENALTY, max_iter=1000)
         fit.fit((cells / spread).repeat(2, 1), torch.arange(2 * len(cells)) < len(cells), sample_weight=votes)
         self.weights = (torch.tensor(fit.coef_).float() / spread)[..., None, None]
         self.bias = torch.tensor(fit.intercept_).float()

@@ -10,7 +10,7 @@ from xilskorch import audit, counterfactual_score, reliance_score, wr_details, w
 
 def test_the_table_holds_each_measure(cheater, digits):
     test = digits[1][:100]
-    table = audit(cheater, test.X, test.y, test.masks, ["input_gradient", "grad_cam"])
+    table = audit(cheater, test.X, test.y, test.masks)
     assert table.value.drop(["factual_accuracy", "directed_reliance"]).to_dict() == pytest.approx(
         {
             "accuracy": cheater.score(test.X, test.y),
@@ -34,8 +34,9 @@ def test_the_floor_is_the_wr_of_a_network_that_cannot_see_the_mask(images):
     X, y, masks, _ = images
     module, shared = cnn(), masks[:1]
     blind = nn.Sequential(Then(nn.Identity(), lambda x: x * x.new_tensor(~shared)), module)
-    table = audit(module, X, y, shared)
-    for name in ("input_gradient", "grad_cam", "integrated_gradients", "lime"):
+    papers = ["input_gradient", "grad_cam", "integrated_gradients", "lime"]
+    table = audit(module, X, y, shared, papers)
+    for name in papers:
         assert table.floor[f"wr_{name}"] == pytest.approx(wr_score(blind, X, shared, name))
     assert table.floor["wr_input_gradient"] == 0 < table.floor["wr_grad_cam"]
 
@@ -46,4 +47,4 @@ def test_a_module_from_elsewhere_is_audited_with_its_labels_and_few_annotations(
     result = audit(mlp(), X, np.array(["a", "b"])[y], masks, wr_rows=20)
     assert "wr_grad_cam" not in result.index
     assert result.rows[["accuracy", "worst_class_accuracy", "reliance"]].tolist() == [120, 60, 30]
-    assert result.rows["wr_lime"] + result.blank["wr_lime"] == 20
+    assert result.rows["wr_input_gradient"] + result.blank["wr_input_gradient"] == 20

@@ -15,7 +15,7 @@ from .metrics import floor_of, wrong_reason_of
 from .proof import Measure, check_groups, estimate, gather, measures_of
 
 _EXPLAINED_VALUES = 2**20
-_PAPERS_EXPLAINERS = "input_gradient", "grad_cam", "integrated_gradients", "lime"
+_ONE_PASS_EXPLAINERS = "input_gradient", "grad_cam"
 _ONLY_IN_COMPARE = "balanced_accuracy", "auc", "recall_"
 
 
@@ -46,7 +46,8 @@ def audit(
     masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
         As in `XILClassifier.fit`. They may be left out if X carries them.
     explainers : list of str or Explainer, default=None
-        Those to report wr for. By default the paper's four, without Grad-CAM if it does not suit the model.
+        Those to report wr for. By default "input_gradient", and "grad_cam" if it suits the model. The paper's other
+        two, "integrated_gradients" and "lime", take a hundred times as long or more.
     groups : array of shape (N,), default=None
         Each row's group, such as its hospital. It adds each group's accuracy and the worst.
     wr_rows : int, default=None
@@ -79,7 +80,7 @@ def audit(
         raise TypeError(f"wr needs a torch module to explain, but got {type(net).__name__}. Leave out explainers.")
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
         if explainers is None and has_module(net):
-            explainers = suited(context, _PAPERS_EXPLAINERS)
+            explainers = suited(context, _ONE_PASS_EXPLAINERS)
         chosen = {name: with_map(explainer) for name, explainer in by_name(explainers).items()} if explainers else {}
         groups = check_groups(groups, len(context.rows))
         marked = context.annotated()

@@ -40,7 +40,7 @@ class Inputs:
         settings = self.spec.settings(run).model_dump(include={"xil", "data", "model", "train", "search"})
         settings["data"].pop("data_home", None)
         settings |= {section: self._by_contents(settings[section], keys) for section, keys in PATHS.items()}
-        settings |= {"evaluate": self.spec.evaluate.model_dump(), "threads": self.spec.threads_for(run)}
+        settings |= {"evaluate": self.spec.evaluate.model_dump(), "threads": self.spec.threads}
         settings["sources"] = {name: self._digest("class", name) for name in sorted({*_class_names(settings)})}
         settings["feedback"] = self._digest("feedback", self.spec.feedback or "")
         return sha256(json.dumps([settings, library()], sort_keys=True, default=str).encode())

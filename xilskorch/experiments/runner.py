@@ -105,9 +105,8 @@ class Experiment:
 
     def attempt(self, job: Job, cores: int, progress: Progress) -> Files | Failure:
         """`cores` is what the job may use if the spec leaves that open."""
-        threads = self.spec.threads_for(job.run)
         try:
-            with importing_from(self.folder), _using(cores if threads == "all" else threads):
+            with importing_from(self.folder), _using(cores if self.spec.threads == "all" else self.spec.threads):
                 return self._run(*job, progress)
         except (ValueError, FloatingPointError) as error:
             return Failure(str(error), traceback.format_exc())

@@ -79,7 +79,7 @@ class Spec(Strict):
     runs: dict[str, Run] = Field({"vanilla": Run(xil=[]), "auto": Run()}, min_length=1)
     evaluate: Evaluate = Evaluate()
     seeds: Seeds = [0]
-    threads: PositiveInt | Literal["all"] | None = None
+    threads: PositiveInt | Literal["all"] = "all"
     tables: dict[str, Table] = {}
     notes: list[str] = []
     only: list[str] = []
@@ -133,10 +133,6 @@ class Spec(Strict):
         return [
             Job(name, run_seeds[turn]) for turn in turns for name, run_seeds in seeds.items() if turn < len(run_seeds)
         ]
-
-    def threads_for(self, name: str) -> int | Literal["all"]:
-        """Rounding depends on the number of threads, so it is fixed, unless the model is likely to be large."""
-        return self.threads or ("all" if "pretrained" in self.settings(name).model else 1)
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
         """The runs that have one of these names, match it, or were expanded from it."""

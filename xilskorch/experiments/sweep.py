@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 import joblib
+import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -74,13 +75,15 @@ class Sweep:
 
     def _here(self, jobs: list[Job], wanted: int, watch: Watcher) -> Outcomes:
         """No more processes than the cores can hold."""
-        cores, threads = joblib.cpu_count(), [self.spec.threads_for(job.run) for job in jobs]
-        widest = max((count for count in threads if isinstance(count, int)), default=1)
-        room = min(max(cores // widest, 1), len(jobs))
-        if wanted > room == cores // widest:
+        cores, threads = joblib.cpu_count(), 1 if self.spec.threads == "all" else self.spec.threads
+        room = min(max(cores // threads, 1), len(jobs))
+        if wanted > room == cores // threads:
             self.console.print(f"{cores} cores hold {room} of these jobs at a time, not {wanted}.")
-        elif wanted == 1 and room > 2 and "all" not in threads:
-            self.console.print(f"One job at a time uses {widest} of {cores} cores. --jobs {room} would use more.")
-        if min(wanted, room) <= 1:
-            return one_by_one(self.experiment, jobs, cores, watch)
-        return in_processes(self.experiment, jobs, min(wanted, room), cores // min(wanted, room), watch)
+        elif wanted == 1 and room > 2:
+            self.console.print(f"Small models leave most of {cores} cores idle. --jobs {room} may be faster.")
+        n_processes = max(min(wanted, room), 1)
+        # Torch's own count leaves out hyper-threads, and follows OMP_NUM_THREADS.
+        share = min(cores // n_processes, torch.get_num_threads())
+        if n_processes == 1:
+            return one_by_one(self.experiment, jobs, share, watch)
+        return in_processes(self.experiment, jobs, n_processes, share, watch)

@@ -3,13 +3,15 @@
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 
 import numpy as np
 import torch
 
 # Threads share the global generators, so seeded work takes turns.
 _TURN = threading.RLock()
+HAS_TURN = ContextVar("has_turn", default=False)  # true in a thread that seeded work is waiting for
 
 
 class TorchState:
@@ -33,7 +35,7 @@ def seeded(seed: int | None, device: torch.device | str | None = None) -> Iterat
     if seed is None:
         yield
         return
-    with _TURN:
+    with nullcontext() if HAS_TURN.get() else _TURN:
         state = TorchState(torch.device(device or "cpu"))
         numpy_state, python_state = np.random.get_state(), random.getstate()
         torch.default_generator.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""The one thread that runs models."""
+"""Running models, one piece of work at a time."""
 
 import itertools
 import queue
@@ -9,9 +9,8 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Any
 
-import torch
-
 from .._utils.pausing import ON_PAUSE
+from .._utils.randomness import HAS_TURN
 
 
 class Length(IntEnum):
@@ -19,7 +18,7 @@ class Length(IntEnum):
 
 
 class Worker:
-    """Seeded work cannot run side by side. So long work stops between its steps, and lets shorter work through."""
+    """Seeded work cannot run side by side. So long work stops now and then, and lets shorter work through."""
 
     def __init__(self) -> None:
         self.waiting: queue.PriorityQueue[tuple[Length, int, Callable[[], Any], Future[Any]]] = queue.PriorityQueue()
@@ -37,17 +36,23 @@ class Worker:
             entry = self.waiting.get()
             if entry[0] >= length:
                 return self.waiting.put(entry)
-            Context().run(self._run, *entry)
+            # The work that has paused may be in the middle of a pass. Its autocast and its other modes are per thread.
+            helper = threading.Thread(target=self._run_in_a_pause, args=entry, daemon=True, context=Context())
+            helper.start()
+            helper.join()
         return None
 
     def _serve(self) -> None:
         while True:
             self._run(*self.waiting.get())
 
+    def _run_in_a_pause(self, *entry: Any) -> None:
+        HAS_TURN.set(True)
+        self._run(*entry)
+
     def _run(self, length: Length, number: int, work: Callable[[], Any], future: Future[Any]) -> None:
         ON_PAUSE.set(lambda: self.catch_up(length))
         try:
-            with torch.enable_grad():  # the work that has paused may have turned that off
-                future.set_result(work())
+            future.set_result(work())
         except Exception as error:
             future.set_exception(error)

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from .._utils.pausing import pausing_between_layers
 from ..data.split import Split
 from ..experiments.build import build_net, importing_from, spec_errors_at
 from ..experiments.data import Data, notes_on_strays, require_test_rows
@@ -92,7 +93,8 @@ class Workspace:
     def revise(self, epochs: int, advance: Advance) -> None:
         parent, annotations = self.revisions.index.current, len(self.data.feedback)
         self.loop.net = before = self.models.get()
-        after = self.loop.revise(max_epochs=epochs, callbacks=self.models.callbacks(epochs, advance)).net
+        with pausing_between_layers():
+            after = self.loop.revise(max_epochs=epochs, callbacks=self.models.callbacks(epochs, advance)).net
         self.loop.earlier.clear()
         revision = self.scores.of_revision(before, after)
         self.models.add(after, revision.model_copy(update={"parent": parent, "annotations": annotations}))

@@ -7,6 +7,8 @@ import torch
 
 def to_device(values: torch.Tensor, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
     """A copy that does not wait for the work that a GPU has queued."""
+    if values.device == device and dtype in (None, values.dtype):  # the usual case, which a small step would feel
+        return values
     if values.dtype == torch.float64:
         values = values.to(widest_float(device))
     return values.to(device, non_blocking=device.type == "cuda").to(dtype)

@@ -29,7 +29,7 @@ class Batch:
     pads_left: bool = False  # True if that is known, also where these rows happen to have no padding
 
     def __len__(self) -> int:
-        return len(self.x)
+        return self.x.shape[0]
 
     @property
     def inputs(self) -> Tensor | dict[str, Tensor]:
@@ -41,6 +41,9 @@ class Batch:
         if self.target is None:
             raise ValueError("These rows have no labels. Use probe.predicted outside training.")
         return self.target
+
+    def weighted(self, losses: Tensor) -> Tensor:
+        return losses if self.weights is None else losses * self.weights
 
     def head(self) -> Self:
         """A few rows for a trial pass."""
@@ -63,6 +66,7 @@ class RowSource(Protocol):
 
     shape: tuple[int, ...]
     marked_words: MarkedWords | None
+    most_surveyed: int  # rows, for a summary of the data
 
     def __len__(self) -> int: ...
 

@@ -22,6 +22,8 @@ from .tokenizer import Tokenizer
 class Rows(Dataset):
     """Checked data of any accepted kind. Build it with `as_rows`."""
 
+    most_surveyed = 512
+
     def __init__(self, source: Arrays | DatasetItems | Texts, feedback: dict[str, Any], key: str | None) -> None:
         self.source = source
         self.tokenizer: Tokenizer | None = None

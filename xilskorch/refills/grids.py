@@ -74,7 +74,7 @@ class GridRefiller(Refiller):
         """What every mask marks, which is taken as background in rows without one too. None for patches."""
         if not len(self.annotated):
             return None
-        masks = masks_of(self._survey(self.annotated))
+        masks = masks_of(self.marked_sample)
         return masks.amin(0, keepdim=True) if (masks > 0).float().mean() > BACKGROUND_SHARE else None
 
     @cached_property
@@ -87,7 +87,7 @@ class GridRefiller(Refiller):
         """Whether all images or series are alike wherever one is marked, as when each has the same logo."""
         if not len(self.annotated):
             return False
-        marked, seen = self._survey(self.annotated), self.sample.x
+        marked, seen = self.marked_sample, self.sample.x
         differs = (seen != sized_like(marked.x[:1], seen)).any(0) | (sized_like(marked.x, seen) != seen[:1]).any(0)
         return not (differs & sized_like(masks_of(marked), seen).any(0)).any()
 

@@ -1,5 +1,6 @@
 """Other contents for the masked part of a row."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -128,6 +129,11 @@ class Refiller:
         """Enough rows to estimate a summary of the data."""
         return self._survey(self.everyone)
 
+    @cached_property
+    def marked_sample(self) -> Batch:
+        """The same of the annotated rows."""
+        return self.sample if np.array_equal(self.annotated, self.everyone) else self._survey(self.annotated)
+
     def _range(self) -> tuple[Tensor, Tensor]:
         return self.sample.x.aminmax()
 
@@ -135,8 +141,10 @@ class Refiller:
         return batch.weights
 
     def _survey(self, positions: np.ndarray) -> Batch:
-        size = int(np.clip(_SURVEYED_VALUES // np.prod(self.rows.shape[1:]), 16, 512))
-        return self.read(np.sort(np.random.default_rng(0).permutation(positions)[:size]))
+        size = min(max(_SURVEYED_VALUES // math.prod(self.rows.shape[1:]), 16), self.rows.most_surveyed)
+        if len(positions) > size:
+            positions = np.sort(np.random.default_rng(0).permutation(positions)[:size])
+        return self.read(positions)
 
 
 def check_refill(how: Refill) -> None:

@@ -33,7 +33,7 @@ class TableRefiller(Refiller):
         """Whether all annotated rows have the same mask, and that mask has no partial weights."""
         if not len(self.annotated):
             return False
-        masks = masks_of(self._survey(self.annotated))
+        masks = masks_of(self.marked_sample)
         return bool((masks == masks[:1].round()).all())
 
     def widened(self, masks: Tensor) -> Tensor:
@@ -59,6 +59,8 @@ def one_hot_groups(x: Tensor) -> list[slice]:
     """Runs of two-valued columns, of which exactly one is high in each row."""
     low, high = x.aminmax(dim=0)
     is_binary = ((x == low) | (x == high)).all(0).tolist()
+    if not any(is_binary):
+        return []
     hot = torch.where(low == high, False, x == high).cpu().numpy()
     groups, start = [], 0
     while start < len(is_binary):

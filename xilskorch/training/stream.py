@@ -22,6 +22,8 @@ _REMEMBERED = 32  # rows, and as many marked ones
 class RowsAtHand:
     """A prepared batch as a `RowSource`. The rows past `length` only lend their marks."""
 
+    most_surveyed = 64  # each step surveys anew
+
     def __init__(self, rows: Batch, length: int, marked_words: MarkedWords | None) -> None:
         self.rows, self.length, self.marked_words = rows, length, marked_words
         self.shape = (length, *rows.x.shape[1:])
@@ -65,19 +67,25 @@ class RecentRows:
             if len(current.annotated.get(kind, ())) < min(_ENOUGH_MARKED, len(current))
             for batch in batches
         ]
-        _remember(self.rows, current, np.arange(len(current)))
+        kept = _copy_of(current, np.arange(len(current)))
+        _remember(self.rows, kept)
         for kind, positions in current.annotated.items():
             if len(positions):
-                _remember(self.marked.setdefault(kind, deque()), current, positions)
+                marked = kept if len(positions) == len(current) else _copy_of(current, positions)
+                _remember(self.marked.setdefault(kind, deque()), marked)
         if not earlier and not lenders:
             return current
         rows = _joined([current.rows, *earlier, *lenders], padding)
         return RowsAtHand(rows, len(current) + sum(map(len, earlier)), current.marked_words)
 
 
-def _remember(batches: deque[Batch], rows: RowsAtHand, positions: np.ndarray) -> None:
-    with torch.no_grad():
-        batches.append(rows.batch(positions[:_REMEMBERED]))
+@torch.no_grad()
+def _copy_of(rows: RowsAtHand, positions: np.ndarray) -> Batch:
+    return rows.batch(positions[:_REMEMBERED])
+
+
+def _remember(batches: deque[Batch], new: Batch) -> None:
+    batches.append(new)
     while sum(map(len, batches)) - len(batches[0]) >= _REMEMBERED:
         batches.popleft()
 

@@ -72,7 +72,7 @@ def test_a_crop_may_change_the_size(wide, images):
 
 def test_the_shortcut_goes_under_augmentation(digits):
     train, test = digits
-    net = quiet(ConvNet, augment="crop", max_epochs=8).fit(train.X, train.y, train.masks)
+    net = quiet(ConvNet, augment="crop", max_epochs=10).fit(train.X, train.y, train.masks)
     assert net.score(test.X, test.y) > 0.9
 
 

@@ -79,7 +79,7 @@ def test_a_text_family(family, tmp_path):
         assert [*found.index] == words
         assert found.to_numpy() == pytest.approx(gradient_times_embedding(model, tokenizer, text), abs=1e-4)
 
-    net.set_params(max_epochs=2, lr=1e-3).fit(TEXTS * 2, [0, 1, 2] * 2, masks=Words("spielberg"))
+    net.set_params(max_epochs=2, lr=1e-3).fit(TEXTS * 8, [0, 1, 2] * 8, masks=Words("spielberg"))
     assert net.history[-1, "consistency"] > 0
     assert saved_and_loaded(net, tmp_path).predict_proba(TEXTS) == pytest.approx(net.predict_proba(TEXTS), abs=1e-6)
     net.fit(TEXTS * 2, [0, 1, 2] * 2, masks=Words("spielberg"), xil=[("rrr", 1)], epochs=1)

@@ -16,7 +16,7 @@ def test_the_terms_follow_the_feedback(images):
     X, y, masks, rewards = images
     net = quiet(cnn())
     assert net.fit(X, y).xil_ == []
-    assert net.fit(X, y, masks[:1], rewards).xil_ == [("consistency", 0.5), ("ce", 1)]
+    assert net.fit(X, y, masks[:1], rewards).xil_ == [("consistency", 0.5), ("ce", 3)]
     assert [method for method, _ in net.fit(X, y, reward_masks=rewards).xil_] == ["consistency", "ce"]
 
 
@@ -154,7 +154,7 @@ def test_classes_are_drawn_by_their_weight_and_then_weighed_no_more():
 
 
 @pytest.mark.parametrize(
-    ("annotated", "rows", "expected"), [(120, "auto", (0.5, 1)), (24, "auto", (0.9, 0.4)), (24, 8, (0.5, 1))]
+    ("annotated", "rows", "expected"), [(120, "auto", (0.5, 3)), (24, "auto", (0.9, 0.8)), (24, 8, (0.5, 1))]
 )
 def test_auto_leans_on_consistency_as_more_rows_borrow(annotated, rows, expected, table):
     X, y, masks = table

@@ -80,7 +80,8 @@ class Named:
         """The built-in subclasses by name."""
         found = {}
         for child in cls.__subclasses__():
-            if child._is_built_in() and not child.__name__.startswith("_") and child.listed:
+            is_public = child.listed and not (child.__name__.startswith("_") or inspect.isabstract(child))
+            if child._is_built_in() and is_public:
                 found[child.name] = child
             found |= child.catalogue()
         return found

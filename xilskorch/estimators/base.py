@@ -47,7 +47,7 @@ class Estimator(OnAnyDevice):
     class_weight: Any
     random_state: Any
     tokenizer: Any
-    mixed_precision: bool
+    mixed_precision_ = False
     virtual_params_: dict[str, Any]
     passed_kernel_trial_ = False  # in the fit of a model that was saved
     fitted_attributes: tuple[str, ...] = (
@@ -312,7 +312,7 @@ class Estimator(OnAnyDevice):
             self.module_,
             self.traits_ if batch is None else self.traits_for(batch, arguments),
             arguments or {},
-            autocast=torch.bfloat16 if self.mixed_precision and self.module_.training else None,
+            autocast=torch.bfloat16 if self.mixed_precision_ and self.module_.training else None,
             read=self.get_rows,
             task=self._task,
         )
@@ -327,10 +327,15 @@ class Estimator(OnAnyDevice):
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
+        return self._prediction_loss(y_pred, self._target(y_true, X, y_pred.device))
+
+    def _target(self, y_true: Any, X: Any, device: torch.device) -> Tensor:
         known = X.target if isinstance(X, Batch) and X.y is y_true else None
-        target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, y_pred.device)
+        return to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, device)
+
+    def _prediction_loss(self, logits: Tensor, target: Tensor) -> Tensor:
         wants_log_probabilities = isinstance(unwrapped(self.criterion_), nn.NLLLoss)
-        return self.criterion_(y_pred.log_softmax(1) if wants_log_probabilities else y_pred, target)
+        return self.criterion_(logits.log_softmax(1) if wants_log_probabilities else logits, target)
 
     # Predicting
 

@@ -26,6 +26,7 @@ from ..data.with_masks import WithMasks
 from ..evaluation.explaining import explain
 from ..training.learning_rate import RATES
 from ..training.losses import Losses
+from ..training.precision import check_mixed_precision, gains_from_bfloat16
 from ..training.prior import PriorTraining
 from ..training.processes import Processes
 from ..training.terms import is_auto, term_params, with_term_params
@@ -66,8 +67,10 @@ class XILClassifier(Estimator):
         With it, X may be strings. They are padded per batch and explained by word.
     random_state : int, RandomState or None
         Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
-    mixed_precision : bool
+    mixed_precision : "auto" or bool
         Whether training steps run under bfloat16 autocast. Weights, predictions and explanations keep their precision.
+        "auto" turns it on for fits with terms, where the CPU has bfloat16 and the module gains from it.
+        `mixed_precision_` holds the choice.
     lr : "auto" or float
         "auto" is 1e-3, or less if a step that large would damage a pretrained module, whose rate then also rises and
         falls over the fit. `lr_` holds the choice.
@@ -103,7 +106,10 @@ class XILClassifier(Estimator):
     __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True}
     __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
 
-    fitted_attributes = (*Estimator.fitted_attributes, "xil_", "spread_", "trained_on_", "preprocessing_")
+    fitted_attributes = (
+        *Estimator.fitted_attributes,
+        *("xil_", "spread_", "mixed_precision_", "trained_on_", "preprocessing_"),
+    )
     preprocessing_: Any = None
     # What `module` was built with, if it is an instance by now.
     module_options_: Mapping[str, Any] = MappingProxyType({})
@@ -124,7 +130,7 @@ class XILClassifier(Estimator):
         augment: Any = None,
         tokenizer: Any = None,
         random_state: Any = None,
-        mixed_precision: bool = False,
+        mixed_precision: bool | str = "auto",
         criterion: Any = nn.CrossEntropyLoss,
         optimizer: Any = torch.optim.Adam,
         lr: float | str = "auto",
@@ -256,12 +262,17 @@ class XILClassifier(Estimator):
     def _begin_fit(self, parts: TrainValid, xil: Any, arguments: dict[str, Any]) -> TrainValid:
         """Choose the rate and set up the terms. It returns the rows with the masks that the terms read."""
         train, valid = parts
+        check_mixed_precision(self.mixed_precision)
+        self.mixed_precision_ = not is_auto(self.mixed_precision) and bool(self.mixed_precision)
         network = self._network(arguments=arguments)
         prior = PriorTraining(network, train)
         self._choose_rate(prior, Processes(network.parallel))
         self.fit_state_ = fit = FitState(self, xil, train, prior, self._batch_size(train, "iterator_train"))
         fit.report_blank_masks(is_first_fit=not self.history)
         fit.refuse_whole_masks()
+        # Plain training stays equal to skorch's, and the paper's way of training stays exact.
+        if is_auto(self.mixed_precision) and fit.methods and fit.sampler.is_auto:
+            self.mixed_precision_ = fit.processes.agree(gains_from_bfloat16(prior))
         self.xil_, self.spread_ = fit.terms_as_given(), fit.spread
         return TrainValid(fit.rows, valid.with_outside_masked() if valid and is_auto(xil) else valid)
 
@@ -301,12 +312,13 @@ class XILClassifier(Estimator):
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """L_pred + Σ λ_i L_i, for the batch X that `infer` has just run."""
-        prediction = super().get_loss(y_pred, y_true, X=X, training=training)
-        fit = self.fit_state_
+        fit, target = self.fit_state_, self._target(y_true, X, y_pred.device)
         if fit is None or fit.step is None or fit.step[0] is not X:
-            return prediction
+            return self._prediction_loss(y_pred, target)
         step, fit.step = fit.step[1], None
-        losses = fit.loss.add_terms(prediction, step, fit.processes)
+        if step.unchanged is not None:  # the other rows count in `ce`
+            y_pred, target = y_pred.index_select(0, step.unchanged), target[step.unchanged]
+        losses = fit.loss.add_terms(self._prediction_loss(y_pred, target), step, fit.processes)
         if fit.unread is None:
             record_terms(self.history, losses.read().terms, training)
         else:
@@ -329,7 +341,7 @@ class XILClassifier(Estimator):
         fit.unread = None
 
         norms = []
-        if fit.methods:
+        if fit.methods and not fit.sampler.can_pair(fit.methods.values()):
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)

@@ -19,6 +19,7 @@ from ..training.completing import with_feedback_for
 from ..training.loss import XILLoss
 from ..training.losses import Losses
 from ..training.pacing import Pace, Retreat, peak_for
+from ..training.paired import PairedStep
 from ..training.prior import PriorTraining, class_counts
 from ..training.processes import Processes
 from ..training.sampling import FeedbackSampler, kinds_for
@@ -45,11 +46,12 @@ class FitState:
             batch_size=batch_size,
             class_weight=net.class_weight_,
             augment=partial(_augmented_in_training, self.network, as_steps(net.augment)),
+            may_replace=True,
         )
         self.set_terms(xil)
         self.pace: Pace | None = None
         self.retreat: Retreat | None = None
-        self.step: tuple[Batch, Step] | None = None  # from `infer` to `get_loss`
+        self.step: tuple[Batch, Step | PairedStep] | None = None  # from `infer` to `get_loss`
         self.unread: list[Losses] | None = None  # if it is a list, `get_loss` leaves its losses here
         self.first_epoch: list[np.ndarray] | None = []  # the fingerprints of its rows, until it ends
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import skorch.callbacks
@@ -44,7 +44,7 @@ _TRAIN_TYPES = {
     "batch_size": int,
     "warm_start": bool,
     "compile": bool,
-    "mixed_precision": bool,
+    "mixed_precision": bool | Literal["auto"],
 }
 
 

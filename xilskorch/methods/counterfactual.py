@@ -1,23 +1,50 @@
 """Methods that run a row again with its masked part refilled."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
+from ..data.batch import Batch
+from ..data.task import Classification
 from ..probe import Probe
 from ..refills.refiller import Refill, check_refill
 from .base import Coverage, Method
 
 
+class Pairs(NamedTuple):
+    """The logits of refilled rows, and those of the last of these rows as they were."""
+
+    task: Classification
+    rows: Batch
+    logits: Tensor
+    refilled: Tensor
+
+
 @dataclass(frozen=True)
-class _OnRefills(Method):
+class OnRefills(Method):
+    """A function of the logits of rows and of their refills."""
+
     refill: Refill = "swap"
 
     def __post_init__(self) -> None:
         check_refill(self.refill)
 
+    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        return self.of(Pairs(probe.network.task, probe.batch, probe.logits, probe.refilled(self.refill)))
 
-class CE(_OnRefills):
+    @property
+    def needs_logits_alone(self) -> bool:
+        """A subclass with a `__call__` of its own may ask a probe for more."""
+        return type(self).__call__ is OnRefills.__call__
+
+    @abstractmethod
+    def of(self, pairs: Pairs) -> Tensor:
+        """One value per refilled row, or per pair."""
+
+
+class CE(OnRefills):
     """Counterexamples: the label still holds when the masked part is refilled.
 
     −log p_y on a copy that is drawn afresh in each step (Teso and Kersting 2019).
@@ -41,14 +68,15 @@ class CE(_OnRefills):
     def auto_lam(self, coverage: Coverage) -> float:
         if coverage.whole_words:  # every refill is a true counterexample, and must outweigh the row that it came from
             return 4 * self.default_lam
+        on_own_marks = 3 if coverage.replaces_rows else 1  # more of them then cost nothing
         # A row that borrows a mask may keep a shortcut of its own, which makes it a poor counterexample.
-        return self.default_lam * (1 - 0.75 * coverage.borrowing)
+        return self.default_lam * ((1 - coverage.borrowing) * on_own_marks + coverage.borrowing / 4)
 
-    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        return probe.weighted_loss(probe.refilled(self.refill))
+    def of(self, pairs: Pairs) -> Tensor:
+        return pairs.rows.weighted(pairs.task.loss(pairs.refilled, pairs.rows.known_target))
 
 
-class Consistency(_OnRefills):
+class Consistency(OnRefills):
     """The logits stay the same when the masked part is refilled.
 
     √(‖d‖² + 1) − 1, where d is the change in the logits, centred over classes. It grows like ‖d‖, so a
@@ -74,6 +102,6 @@ class Consistency(_OnRefills):
             return 10 * self.default_lam
         return self.default_lam * (2 if coverage.whole_words else 1 + coverage.borrowing)
 
-    def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        squared = probe.network.task.squared_distance(probe.logits, probe.refilled(self.refill))
+    def of(self, pairs: Pairs) -> Tensor:
+        squared = pairs.task.squared_distance(pairs.logits, pairs.refilled[-len(pairs.logits) :])
         return (squared + 1).sqrt() - 1

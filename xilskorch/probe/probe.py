@@ -163,8 +163,7 @@ class Probe:
 
     def weighted_loss(self, logits: Tensor) -> Tensor:
         """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
-        loss = self.network.task.loss(logits, self.target)
-        return loss if self.batch.weights is None else loss * self.batch.weights
+        return self.batch.weighted(self.network.task.loss(logits, self.target))
 
     def read(self, X: Any) -> Batch:
         """Further data that is like X, such as baselines, as one batch."""

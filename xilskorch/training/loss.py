@@ -21,6 +21,7 @@ from ..data.records import RecordReader
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..probe.checkpointing import without_reentrant_checkpoints
 from .losses import Losses, check_criterion
+from .paired import PairedStep, Plan
 from .prior import PriorTraining
 from .processes import Processes
 from .sampling import FeedbackSampler, check_feedback_batch_size
@@ -159,20 +160,23 @@ class XILLoss(nn.Module):
         terms = {name: losses.terms.get(name, absent).detach() for name in self.weights.terms}
         return XILOutput(losses.total if is_training else losses.total.detach(), step.logits, terms)
 
-    def run(self, network: Network, batch: Batch, sampler: FeedbackSampler, is_training: bool) -> Step:
+    def run(self, network: Network, batch: Batch, sampler: FeedbackSampler, is_training: bool) -> Step | PairedStep:
         """The first half of a step: the passes through the network. The estimator's `infer` calls it too."""
         device_type = network.device.type
         if torch.is_autocast_enabled(device_type):  # it is for the module's passes, and not for the terms' arithmetic
             network = replace(network, autocast=torch.get_autocast_dtype(device_type))
-        methods = self.weights.methods(sampler)
+        methods: dict[str, Any] = self.weights.methods(sampler)
+        if is_training and sampler.can_pair(methods.values()):
+            with _without_autocast(network.device):
+                return PairedStep(methods, sampler, network, batch, Plan.of(self.weights, sampler, len(batch)))
         with _without_autocast(network.device), without_reentrant_checkpoints() if methods else nullcontext():
             return Step(methods, sampler, network, batch, is_training)
 
-    def add_terms(self, prediction: Tensor, step: Step, processes: Processes) -> Losses:
+    def add_terms(self, prediction: Tensor, step: Step | PairedStep, processes: Processes) -> Losses:
         """The second half: the terms beside the prediction loss. The estimator's `get_loss` calls it too."""
         with _without_autocast(step.network.device):
             losses = Losses(prediction, step.values())
-            if step.is_training:
+            if step.is_training and isinstance(step, Step):
                 self.weights.calibrate(step, losses, processes)
             losses.weigh({name: self.weights.lam(name, step.sampler) for name in losses.terms})
         if step.is_training:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +12,11 @@ from torch import Tensor
 from .._utils.devices import to_device
 from ..data.batch import Batch, RowSource
 from ..methods.base import Coverage, Method
+from ..methods.counterfactual import OnRefills
 from ..probe import Network
 from .terms import is_auto
 
-_PLAIN_BACKGROUNDS = 0.25  # the share of swapped backgrounds that are one colour
+_PLAIN_BACKGROUNDS = 1 / 3  # the share of swapped backgrounds that are one colour
 _NEARLY_ALL = 0.95  # with this share of the rows marked, a small batch serves the terms too, which saves a pass
 
 
@@ -25,7 +27,10 @@ def check_feedback_batch_size(size: Any) -> None:
 
 
 class FeedbackSampler:
-    """Draws from `rows` as `size`, the user's `feedback_batch_size`, says. `augment` changes whatever is drawn."""
+    """Draws from `rows` as `size`, the user's `feedback_batch_size`, says. `augment` changes whatever is drawn.
+
+    With `may_replace`, rows of a batch may give way to their counterexamples, so that their logits are not their own.
+    """
 
     def __init__(
         self,
@@ -37,10 +42,11 @@ class FeedbackSampler:
         batch_size: int,
         class_weight: Tensor | None = None,
         augment: Callable[[Batch], Batch] = lambda batch: batch,
+        may_replace: bool = False,
     ) -> None:
         self.refiller = refiller = network.refiller(rows, rng)
         refiller.augment, refiller.plain_share = augment, _PLAIN_BACKGROUNDS
-        self.batch_size, self.class_weight = batch_size, class_weight
+        self.batch_size, self.class_weight, self.may_replace = batch_size, class_weight, may_replace
         self.count = int(size) if isinstance(size, Integral) else None
         self.is_auto = is_auto(size)
         self.borrows = self.is_auto and refiller.can_lend
@@ -50,13 +56,14 @@ class FeedbackSampler:
         if class_weight is not None and self.borrows:
             self.odds = np.cumsum(class_weight.cpu().double().numpy()[rows.own_targets])
 
-    @property
+    @cached_property
     def coverage(self) -> Coverage:
         words = self.refiller.rows.marked_words
         return Coverage(
             borrowing=1 - self.refiller.annotated_share if self.borrows else 0.0,
             whole_columns=self.refiller.marks_whole_columns,
             whole_words=words is not None and not words.alternatives,
+            replaces_rows=self.may_replace and self._batch_serves,
         )
 
     def drawable_kinds(self, methods: Iterable[Method]) -> list[str | None]:
@@ -75,11 +82,18 @@ class FeedbackSampler:
         batch_will_do = rows == self.batch_size and min(map(self.refiller.share_of, marked)) >= _NEARLY_ALL
         return None if batch_will_do and self.class_weight is None else rows
 
-    def for_step(self, batch: Batch, kinds: Sequence[str | None], size: int) -> Batch:
-        """The rows for the terms. Words' counterexamples carry the training, so there each row has its turn."""
-        if self.borrows and self.coverage.whole_words and list(kinds) == ["masks"] and size >= len(batch):
-            return self.refiller.lend(self.weighed(batch))
-        return self.draw(kinds, size)
+    def can_pair(self, methods: Collection[Method]) -> bool:
+        """Whether the batch's own rows can serve these terms, all with one refill."""
+        refills = [method.refill for method in methods if isinstance(method, OnRefills) and method.needs_logits_alone]
+        share_one_refill = 0 < len(refills) == len(methods) and all(refill == refills[0] for refill in refills)
+        return share_one_refill and self._batch_serves
+
+    @cached_property
+    def _batch_serves(self) -> bool:
+        """A row that borrows a background may lose its subject, so it makes no pair with the row as it was."""
+        if not (self.is_auto and len(self.refiller.annotated)):
+            return False
+        return self.refiller.annotated_share >= _NEARLY_ALL or (self.borrows and not self.refiller.marks_backgrounds)
 
     def draw(self, kinds: Sequence[str | None], size: int) -> Batch:
         """Equally many rows for each kind of mask. Reward masks cannot be borrowed."""

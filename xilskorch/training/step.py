@@ -25,6 +25,8 @@ class Step:
         Of the rows that the terms see. It is None if there is no feedback for them.
     """
 
+    unchanged = None  # as in `PairedStep`
+
     def __init__(
         self, methods: dict[str, Method], sampler: FeedbackSampler, network: Network, rows: Batch, is_training: bool
     ) -> None:
@@ -37,7 +39,7 @@ class Step:
         n_drawn = sampler.rows_for(methods.values()) if drawable else None
         if n_drawn is not None:
             conditions = self._run_and_record()
-            self.probe = self._probe(sampler.for_step(batch, drawable, n_drawn), conditions)
+            self.probe = self._probe(sampler.draw(drawable, n_drawn), conditions)
         elif not any(_marks_something(rows, kind) for kind in self.kinds):
             self.logits = network(batch, eager=False, main=is_training)
         elif is_training and _synchronises_layers(network.eager):

@@ -13,7 +13,7 @@ def arguments(description: str | None, parts: Iterable[str] = ()) -> argparse.Na
         parser.add_argument("parts", nargs="*", default=names, help=f"any of: {' '.join(names)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--validation", action="store_true", help="score held-out training rows, to choose settings")
-    parser.add_argument("--device", default="cpu", help="for the scripts of the planted suite")
+    parser.add_argument("--device", default="cpu", help="for price.py and the scripts of the planted suite")
     parsed = parser.parse_args()
     parsed.judged_on = "fair_valid" if parsed.validation else "test"
     return parsed

@@ -22,18 +22,27 @@ MARKS = {
 }
 
 
-def swapping_loop(plain, train, seed):
-    """What a user would write, given a mask for every photo."""
+def swapping_epochs(net, train, seed):
+    """What a user would write, given a mask for every photo. It trains the module in place, an epoch at a time."""
     torch.manual_seed(seed)
-    X, masks = torch.from_numpy(train.X), torch.from_numpy(train.backgrounds)
-    y, revised = torch.from_numpy(np.searchsorted(plain.classes_, train.y)), copy.deepcopy(plain)
-    optimizer = torch.optim.Adam(revised.module_.train().parameters(), 3e-4)
-    for _ in range(SCHEDULE["max_epochs"]):
+    arrays = train.X, train.backgrounds, np.searchsorted(net.classes_, train.y)
+    X, masks, y = (torch.from_numpy(array).to(net.device) for array in arrays)
+    optimizer = torch.optim.Adam(net.module_.parameters(), 3e-4)
+    while True:
+        net.module_.train()
         for rows in torch.randperm(len(X)).split(SCHEDULE["batch_size"]):
             swapped = torch.where(masks[rows], X[torch.randint(len(X), rows.shape)], X[rows])
             optimizer.zero_grad()
-            F.cross_entropy(revised.module_(swapped).logits, y[rows]).backward()
+            F.cross_entropy(net.module_(swapped).logits, y[rows]).backward()
             optimizer.step()
+        yield
+
+
+def swapping_loop(plain, train, seed):
+    revised = copy.deepcopy(plain)
+    epochs = swapping_epochs(revised, train, seed)
+    for _ in range(SCHEDULE["max_epochs"]):
+        next(epochs)
     return revised
 
 

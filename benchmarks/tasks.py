@@ -80,7 +80,7 @@ class Task:
         helped, fair = (get_scorer(self.scoring)(net, data[part].X, data[part].y) for part in ("helped", "test"))
         return helped - fair
 
-    def on(self, device: str) -> "Task":
+    def on(self, device: str) -> Task:
         return replace(self, params=self.params | {"device": device})
 
     def net(self, seed: int, **params: Any) -> XILClassifier:

@@ -92,7 +92,7 @@ def check(spec: SpecName, out: Out = None, overrides: Overrides = None) -> None:
     typer.echo(f"The spec is valid: {counts}, of which {len(sweep.done)} are finished in {sweep.folder}")
 
 
-def _describe(sweep: "Sweep", in_full: bool) -> None:
+def _describe(sweep: Sweep, in_full: bool) -> None:
     """For `check` this is the result. Before a run it is a note, without the marks."""
     from .experiments.describing import choices_in, draw_marks, marks_in
 
@@ -122,7 +122,7 @@ def schema() -> None:
     typer.echo(json.dumps(schema(), indent=1))
 
 
-def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> "Sweep":
+def _sweep(name: str, out: Path | None, overrides: list[str] | None) -> Sweep:
     from .experiments.spec import Spec
     from .experiments.spec_file import find_spec
 

@@ -75,7 +75,7 @@ def test_saved_models_predict_and_explain_identically_in_a_new_process(tmp_path)
         net, X = fitted[name]
         assert np.array_equal(probabilities, net.predict_proba(X)), name
         assert labels.tolist() == net.predict(X).tolist()
-        assert all(map(np.array_equal, maps, net.explain(X[:5] if name == "conv_net" else X))), name
+        assert all(map(np.array_equal, maps, net.explain(X[:5] if name == "conv_net" else X), strict=True)), name
 
 
 def test_parameters_and_history_come_back_and_training_goes_on_as_it_would_have(tmp_path, images):

@@ -5,13 +5,10 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the numbers of mallopt's parameters
 _MB = 2**20
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 @contextmanager
@@ -34,6 +31,6 @@ def reusing_memory() -> Iterator[None]:
         mallopt(_TRIM_THRESHOLD, 64 * _MB)
 
 
-def with_latest(kept: dict[K, V], key: K, value: V) -> dict[K, V]:
+def with_latest[K, V](kept: dict[K, V], key: K, value: V) -> dict[K, V]:
     """A cache of two large things: the new one, and the one that came before it."""
     return dict([*kept.items()][-1:]) | {key: value}

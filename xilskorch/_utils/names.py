@@ -6,11 +6,9 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-
-T = TypeVar("T")
 
 
 def canonical(name: str) -> str:
@@ -30,7 +28,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"{message} Choose from: {', '.join(shown)}."
 
 
-def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     if canonical(name) not in table:
         raise ValueError(unknown(kind, name, table))
     return table[canonical(name)]

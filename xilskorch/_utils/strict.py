@@ -50,7 +50,8 @@ def describe(error: Any) -> str:
     path = ".".join(map(str, [*keys, *([cause.key] if isinstance(cause, BadKey) else [])]))
     if error["type"] == "missing":
         return f"{path}: This key is required."
-    return f"{path}: {cause or f'''{error['msg']}, but got {error['input']!r}.'''}"
+    otherwise = f"{error['msg']}, but got {error['input']!r}."
+    return f"{path}: {cause or otherwise}"
 
 
 _TYPES = "str", "int", "float", "bool", "constrained-int", "constrained-float"

@@ -51,7 +51,7 @@ class StatedModality:
             raise ValueError(f"channel_axis must be 'auto', 1, -1 or None, but got {self.channel_axis!r}.")
 
     @classmethod
-    def by(cls, owner: object) -> "StatedModality":
+    def by(cls, owner: object) -> StatedModality:
         """What the parameters of an estimator say. Any other object states nothing."""
         return cls(getattr(owner, "modality", "auto"), getattr(owner, "channel_axis", "auto"))
 

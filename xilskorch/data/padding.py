@@ -23,7 +23,7 @@ class Padding:
     on_the_left: bool = False  # True if that is known
 
     @classmethod
-    def of(cls, batch: Batch, token: int | None) -> "Padding | None":
+    def of(cls, batch: Batch, token: int | None) -> Padding | None:
         fitting = (key for key in FLAGS if key in batch.others and batch.others[key].shape == batch.x.shape[:2])
         padding = cls(next(fitting, None), token, on_the_left=batch.pads_left)
         if batch.x.ndim == 2 and not batch.x.is_floating_point():
@@ -32,7 +32,7 @@ class Padding:
                     padding = padding._with_lengths(batch, key) or padding
         return None if padding.key is None and padding.token is None else padding
 
-    def _with_lengths(self, batch: Batch, key: str) -> "Padding | None":
+    def _with_lengths(self, batch: Batch, key: str) -> Padding | None:
         """If the entry `key` is where each row ends. What follows those ends is the pad token."""
         lengths, width = batch.others[key].view(-1, 1), batch.x.shape[1]
         if (self.key is not None or self.token is not None) and self.count(batch).equal(lengths[:, 0].long()):

@@ -35,7 +35,14 @@ class Tokenizer:
 
     def spans(self, strings: list[str]) -> list[np.ndarray]:
         """For each text, the first character of each token and the one after its last. Special tokens have none."""
-        return [*map(without_spaces, strings, self.encode(strings, return_offsets_mapping=True)["offset_mapping"])]
+        return [
+            *map(
+                without_spaces,
+                strings,
+                self.encode(strings, return_offsets_mapping=True)["offset_mapping"],
+                strict=True,
+            )
+        ]
 
     def ids_of(self, word: str) -> list[int]:
         """The tokens that a word has in the middle of a text."""
@@ -56,7 +63,7 @@ class Tokenizer:
                 if piece:
                     row_offsets[waiting], text, waiting = (len(text), len(text + piece)), text + piece, []
             strings.append(text)
-        return strings, [*map(without_spaces, strings, offsets.tolist())]
+        return strings, [*map(without_spaces, strings, offsets.tolist(), strict=True)]
 
 
 def as_hugging_face(tokenizer: Any) -> Any:

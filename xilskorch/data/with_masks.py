@@ -69,7 +69,7 @@ class WithMasks:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> "WithMasks":
+    def __getitem__(self, key: Any) -> WithMasks:
         if isinstance(key, tuple):
             key, *others = key
             if any(other not in (Ellipsis, slice(None)) for other in others):

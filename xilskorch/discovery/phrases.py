@@ -40,7 +40,7 @@ class _Group:
         """For each text, 0 without any of the phrases, and else one more than the class that they suggest."""
         return np.where(self.has_it.any(1), np.array(self.favoured)[self.has_it.argmax(1)] + 1, 0)
 
-    def take_in(self, other: "_Group") -> None:
+    def take_in(self, other: _Group) -> None:
         self.phrases, self.favoured = self.phrases + other.phrases, self.favoured + other.favoured
         self.has_it = np.hstack([self.has_it, other.has_it])
 
@@ -156,7 +156,7 @@ def _with_relatives_joined(groups: list[_Group], vectors: Vectors | None) -> lis
 
 
 def _share_a_stem(one: str, other: str) -> bool:
-    stem = len([*takewhile(bool, map(str.__eq__, one, other))])
+    stem = len([*takewhile(bool, map(str.__eq__, one, other, strict=False))])
     shorter, longer = sorted((len(one), len(other)))
     return (
         one.isalpha() and other.isalpha() and stem >= max(3, shorter - 1, longer - 3) and (stem > 3 or stem == shorter)

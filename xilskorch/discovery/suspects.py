@@ -114,9 +114,9 @@ class Suspects(Sequence[Suspect]):
     def __getitem__(self, place: int) -> Suspect: ...
 
     @overload
-    def __getitem__(self, place: slice) -> "Suspects": ...
+    def __getitem__(self, place: slice) -> Suspects: ...
 
-    def __getitem__(self, place: int | slice) -> "Suspect | Suspects":
+    def __getitem__(self, place: int | slice) -> Suspect | Suspects:
         if isinstance(place, slice):
             return Suspects(self._suspects[place], self._show)
         return self._suspects[place]

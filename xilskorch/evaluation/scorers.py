@@ -18,7 +18,7 @@ The scorer got no masks. scikit-learn hands masks= to a scorer only when metadat
   2. or switch it on:    sklearn.set_config(enable_metadata_routing=True); search.fit(X, y, masks=masks)"""
 
 
-def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> "Scorer":
+def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> Scorer:
     """`wr_score`, negated so that greater is better.
 
     Parameters
@@ -45,7 +45,7 @@ def wr_scorer(explainer: Any = "input_gradient", **options: Any) -> "Scorer":
     return Scorer(f"neg_wr_{explainer.name}", wr_score, -1, explainer=explainer, **options)
 
 
-def reliance_scorer(kind: str = "prediction", **options: Any) -> "Scorer":
+def reliance_scorer(kind: str = "prediction", **options: Any) -> Scorer:
     """`reliance_score`, negated so that greater is better.
 
     Parameters
@@ -71,7 +71,7 @@ def reliance_scorer(kind: str = "prediction", **options: Any) -> "Scorer":
     return Scorer("neg_reliance", reliance_score, -1, kind=kind, **options)
 
 
-def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> "Scorer":
+def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> Scorer:
     """`counterfactual_score`. It selects λ when all the data at hand is confounded.
 
     Parameters

@@ -95,7 +95,7 @@ class Data:
             markings = [Marking(self.feedback, part.X) for part in parts if len(part)]
             for note in notes_on_strays(self.feedback, markings):
                 warnings.warn(note, stacklevel=2)
-            train, *test = map(marked, parts, markings)
+            train, *test = map(marked, parts, markings, strict=False)
         return train, test[0] if test else parts[1]
 
     def _from_files(

@@ -56,7 +56,7 @@ def is_whole(folder: Path) -> bool:
                 if archive.testzip() is not None:
                     return False
         return "scores" in read_record(folder) and (not (folder / MODEL).exists() or is_saved_model(folder / MODEL))
-    except (OSError, ValueError, zipfile.BadZipFile):
+    except OSError, ValueError, zipfile.BadZipFile:
         return False
 
 

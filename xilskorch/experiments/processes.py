@@ -22,7 +22,7 @@ from .spec import Job, Spec
 
 # Told what a job is doing, and what share of it has just completed.
 Watcher = Callable[[Job, str, float], None]
-Outcomes = Generator[tuple[Job, Files | Failure], None, None]
+Outcomes = Generator[tuple[Job, Files | Failure]]
 _ATTEMPTS = 2
 _REFRESH = 0.1  # seconds
 

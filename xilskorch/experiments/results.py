@@ -64,7 +64,7 @@ class Results:
         self._judge()
         self._write()
 
-    def __enter__(self) -> "Results":
+    def __enter__(self) -> Results:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -123,7 +123,7 @@ class Results:
                 not (self.folder / SCORES).exists() or sha256((self.folder / SCORES).read_bytes()) == index["scores"]
             )
             return is_intact and spec == resolved and [job["key"] for job in index["jobs"]] == [*self.keys.values()]
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             return False
 
     def _note(self, job: Job) -> None:

@@ -71,7 +71,7 @@ class Source(Dialect):
         )
         return self.model_validate(shared | given)
 
-    def read(self, steps: Any = None) -> "Collection":
+    def read(self, steps: Any = None) -> Collection:
         if isinstance(self.test, float) and not 0 < self.test < 1:
             raise BadKey("test", f"Give a share between 0 and 1, or the test rows' files, not {self.test:g}.")
         rows = self.rows(steps=steps)

@@ -13,7 +13,7 @@ _REMEDY = "Set encoding: cp1252 for Excel's plain CSV, or encoding: utf-16 for i
 def read_bytes(path: Path) -> bytes:
     try:
         return gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise ValueError(f"{path} is no whole gzip file. Compress or download it again.") from None
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}. Check the path.") from None

@@ -51,7 +51,7 @@ class Page:
         Path(path).write_text(head + self.html, encoding="utf-8")
 
     @classmethod
-    def of(cls, sections: Iterable[tuple[str, "Page"]]) -> "Page":
+    def of(cls, sections: Iterable[tuple[str, Page]]) -> Page:
         """Several pages, each under a heading."""
         return cls("".join(f"<h4>{escape(title)}</h4>{page.html}" for title, page in sections))
 
@@ -67,7 +67,8 @@ def highlighted(words: Sequence[str], maps: Mapping[str, np.ndarray], marked: np
         return f'<span style="{style}" title="{value:.3g}">{escape(word)}</span>'
 
     lines = {
-        name: " ".join(map(span, words, weights, strength(weights), marked.tolist())) for name, weights in maps.items()
+        name: " ".join(map(span, words, weights, strength(weights), marked.tolist(), strict=True))
+        for name, weights in maps.items()
     }
     rows = (f"<tr><th {_CELL}>{escape(name)}</th><td {_CELL}>{line}</td></tr>" for name, line in lines.items())
     return Page(f"<table>{''.join(rows)}</table>")

@@ -53,7 +53,7 @@ class Embedding:
     lookups: tuple[Lookup, ...]
 
     @classmethod
-    def of(cls, module: nn.Module, x: Tensor, calls: list[Call]) -> "Embedding | None":
+    def of(cls, module: nn.Module, x: Tensor, calls: list[Call]) -> Embedding | None:
         numbers, readings = Counter[str](), []
         for call in calls:
             layouts = product((0, 1), (False, True) if x.ndim == 2 else (False,))

@@ -37,7 +37,7 @@ class Needs:
     decomposition: bool = False
     weight_gradients: bool = False
 
-    def __or__(self, other: "Needs") -> "Needs":
+    def __or__(self, other: Needs) -> Needs:
         both: dict[str, Any] = {need: wanted or getattr(other, need) for need, wanted in vars(self).items()}
         both["layers"] = tuple(dict.fromkeys(self.layers + other.layers))
         return Needs(**both)

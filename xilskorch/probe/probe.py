@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from .passes import Watchers, run_from, twice_differentiable
 from .recording import Recording
 from .replay import Conditions
 from .tape import Rules
-
-T = TypeVar("T")
 
 
 class Probe:
@@ -229,7 +227,7 @@ class Probe:
 
     def at(
         self, inputs: Tensor, rows: Tensor | None = None, needs: Needs | None = None, watchers: Watchers = ()
-    ) -> "Probe":
+    ) -> Probe:
         """A probe at other `inputs`, with the same dropout and batch statistics.
 
         `rows` says which row of the batch each input stands for. Dropout is only the same without it.
@@ -254,7 +252,7 @@ class Probe:
 
         return self.once(("refilled", how), run)
 
-    def once(self, key: tuple[Any, ...], compute: Callable[[], T], *alive: Tensor) -> T:
+    def once[T](self, key: tuple[Any, ...], compute: Callable[[], T], *alive: Tensor) -> T:
         """Cache a result. Tensors whose id is in the key are kept alive, so that the id stays theirs."""
         if key not in self._cache:
             self._cache[key] = compute(), *alive

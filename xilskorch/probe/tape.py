@@ -180,7 +180,7 @@ class Tape(TorchFunctionMode):
         return result, self.operations[-1]
 
 
-def _enter(reference: "weakref.ref[Tape]", number: int, signal: Tensor | None) -> Tensor | None:
+def _enter(reference: weakref.ref[Tape], number: int, signal: Tensor | None) -> Tensor | None:
     tape = reference()
     if tape is None or tape.rules is None or signal is None:
         return None
@@ -188,7 +188,7 @@ def _enter(reference: "weakref.ref[Tape]", number: int, signal: Tensor | None) -
     return tape.rules.entering(tape.operations[number], signal).to(signal.dtype)
 
 
-def _leave(reference: "weakref.ref[Tape]", number: int, index: int, pulled: Tensor | None) -> Tensor | None:
+def _leave(reference: weakref.ref[Tape], number: int, index: int, pulled: Tensor | None) -> Tensor | None:
     tape = reference()
     if tape is None or tape.rules is None or pulled is None:
         return None

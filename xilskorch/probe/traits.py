@@ -24,7 +24,7 @@ class Architecture:
     grid: tuple[int, ...] | None  # the positions in X that the tokens stand for; () for text, None if unknown
 
     @classmethod
-    def of(cls, blocks: list[Block], n_rows: int, grids: list[tuple[int, ...]]) -> "Architecture | None":
+    def of(cls, blocks: list[Block], n_rows: int, grids: list[tuple[int, ...]]) -> Architecture | None:
         """`grids` are the candidates, of which the largest that leaves few tokens over is taken."""
         if not blocks:
             return None

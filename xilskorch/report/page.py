@@ -86,7 +86,7 @@ def write_report(folder: Path) -> list[str]:
 def _jobs_in(folder: Path) -> list[dict[str, Any]]:
     try:
         return json.loads((folder / INDEX).read_bytes())["jobs"] if (folder / INDEX).exists() else []
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise ValueError(f"{folder / INDEX} is damaged. Run the spec again, which keeps its finished jobs.") from None
 
 

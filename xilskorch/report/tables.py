@@ -170,7 +170,7 @@ def as_html(table: pd.DataFrame, shades: pd.DataFrame | None = None) -> str:
 
     head = "".join(f"<th>{escape(title)}</th>" for title in ("run", *table.columns))
     tints = np.zeros(table.shape) if shades is None else shades.fillna(0).to_numpy()
-    body = "".join(map(line, table.index, table.to_numpy(), tints))
+    body = "".join(map(line, table.index, table.to_numpy(), tints, strict=True))
     return f'<div class="wide"><table class="scores"><tr>{head}</tr>{body}</table></div>'
 
 

@@ -60,7 +60,7 @@ def _read(path: Path) -> Mapping[str, Tensor]:
     """Tensors only: torch refuses any other object in a pickle."""
     try:
         state: Any = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError):
+    except pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError:
         state = None
     if isinstance(state, Mapping):
         state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)

@@ -42,7 +42,7 @@ def _tells_rows_apart(prior: PriorTraining) -> bool:
         exact = network(batch)
         try:
             rounded = replace(network, autocast=torch.bfloat16)(batch)
-        except (RuntimeError, TypeError):  # an operation that bfloat16 lacks
+        except RuntimeError, TypeError:  # an operation that bfloat16 lacks
             return False
     error = rounded - exact
     return bool((error - error.mean(0)).norm() < _TOLERATED * (exact - exact.mean(0)).norm())

@@ -93,7 +93,7 @@ class Revisions:
         for earlier in sorted(self.folder.glob("earlier-*"), key=lambda path: -path.stat().st_mtime):
             try:
                 index = _read(earlier)
-            except (OSError, ValidationError):
+            except OSError, ValidationError:
                 continue
             if not changed_keys(index.settings, self.settings):
                 set_aside(self.folder, _files_in(self.folder))

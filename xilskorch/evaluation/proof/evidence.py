@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     def is_tested(self) -> np.ndarray:
         return ~np.isnan(self.changed)
 
-    def paired_with(self, other: "Evidence") -> "Evidence":
+    def paired_with(self, other: Evidence) -> Evidence:
         """The same without the refills of the rows that were not refilled for the other model."""
         return Evidence(*self[:3], *(np.where(other.is_tested, values, np.nan) for values in self[3:]))
 

@@ -24,7 +24,7 @@ class Measure(NamedTuple):
         means = pd.Series(self.values).groupby(self.strata).mean()
         return float(means.min() if self.takes_worst else means.mean())
 
-    def only(self, rows: np.ndarray) -> "Measure":
+    def only(self, rows: np.ndarray) -> Measure:
         return self._replace(values=np.where(rows, self.values, np.nan))
 
 

@@ -65,7 +65,7 @@ def _reliance(before: Measures | None, after: Measures, rng: np.random.Generator
     earlier = "" if was is None else f", where {max(was.value, 0):.1%} did"
     shares = f"{max(now, 0):.1%} of the answers hang on the marked part{earlier}."
     if now <= _TOLERATED:
-        at_worst = max(map(_upper_end, ways, stakes))
+        at_worst = max(map(_upper_end, ways, stakes, strict=True))
         if at_worst <= _TOLERATED_AT_WORST:
             return Verdict("gone", f"The shortcut is gone: {shares}")
         return Verdict("unproven", f"Unproven: {shares} With so few rows it may be {at_worst:.0%}.{doubt}")

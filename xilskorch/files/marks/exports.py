@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import yaml
@@ -23,7 +23,6 @@ from .yolo import class_names, is_yolo, name_file, read_yolo
 
 _SUFFIXES = ".json", ".xml", ".txt"
 TOOLS = "COCO, Pascal VOC, YOLO, LabelMe, CVAT or Label Studio"
-AnyMark = TypeVar("AnyMark", Mark, TextMark)
 
 
 class Export(NamedTuple):
@@ -58,7 +57,7 @@ def read_text_export(path: Path) -> list[TextMark]:
         return [*read_text_marks(tasks, path)]
 
 
-def chosen(marks: list[AnyMark], categories: Sequence[str]) -> list[AnyMark]:
+def chosen[AnyMark: (Mark, TextMark)](marks: list[AnyMark], categories: Sequence[str]) -> list[AnyMark]:
     """The marks of some categories, or without any, all."""
     known = {plain(label) for mark in marks for label in mark.labels}
     for category in categories:
@@ -68,7 +67,7 @@ def chosen(marks: list[AnyMark], categories: Sequence[str]) -> list[AnyMark]:
     return [mark for mark in marks if not wanted or wanted.intersection(map(plain, mark.labels))]
 
 
-def category_names(marks: list[AnyMark]) -> list[str]:
+def category_names[AnyMark: (Mark, TextMark)](marks: list[AnyMark]) -> list[str]:
     return sorted({mark.labels[0] for mark in marks if mark.labels})
 
 

@@ -20,7 +20,7 @@ def read_workbook(path: Path, sheet: str | None, usual_sheet: str | None) -> tup
     contents = io.BytesIO(read_bytes(path))
     try:
         sheets = pd.read_excel(contents, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
+    except zipfile.BadZipFile, KeyError, OSError, SyntaxError:
         raise ValueError(f"{path} is damaged, locked with a password, or no workbook. Save it again.") from None
     filled = {name: cells for name, cells in sheets.items() if not cells.empty} or sheets
     sheet = usual_sheet if sheet is None and usual_sheet in filled else sheet

@@ -118,7 +118,7 @@ class Convolution:
         return self.groups == 1 and w.shape[:2].numel() > 1 and not any(w.stride())
 
     @property
-    def _one_channel(self) -> "Convolution":
+    def _one_channel(self) -> Convolution:
         return replace(self, x_shape=(self.x_shape[0], 1, *self.x_shape[2:]), w_shape=(1, 1, *self.w_shape[2:]))
 
     @property

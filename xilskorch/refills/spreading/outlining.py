@@ -24,7 +24,7 @@ class Outliner:
     fixed_place: Tensor | None  # what every mark of a background covers, which is background whatever it looks like
 
     @classmethod
-    def of(cls, finder: Finder, examples: Examples) -> "Outliner":
+    def of(cls, finder: Finder, examples: Examples) -> Outliner:
         """The threshold lies midway between the thing's chance and the rest's, which rough marks keep from 1 and 0."""
         planes, marks = examples.take(examples.is_marked)
         chances, threshold = resized(finder(planes), planes), 0.5

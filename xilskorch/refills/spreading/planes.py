@@ -19,7 +19,7 @@ class Planes:
     reduction: float = 1.0
 
     @classmethod
-    def of(cls, x: Tensor, masks: Tensor, modality: Modality, reduce: bool) -> "Planes":
+    def of(cls, x: Tensor, masks: Tensor, modality: Modality, reduce: bool) -> Planes:
         """`x` and `masks` are those of some marked rows."""
         marked = modality.to_channels_first((masks != 0).expand_as(x))
         if modality.kind == "series":

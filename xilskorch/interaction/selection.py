@@ -25,7 +25,8 @@ Strategy = Callable[[EvaluationContext, np.ndarray, np.ndarray, int, Sequence[Ex
 def uncertainty(context: EvaluationContext, candidates: np.ndarray, *_: object) -> np.ndarray:
     """The smallest margins between the two most probable classes."""
     top = np.sort(context.probabilities(candidates))
-    return candidates[np.argsort(top[:, -1] - top[:, -2], kind="stable")]
+    margins = top[:, -1] - top[:, -2]
+    return candidates[margins.argsort(kind="stable")]
 
 
 def disagreement(

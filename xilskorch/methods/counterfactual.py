@@ -100,7 +100,7 @@ class Consistency(OnRefills):
     def auto_lam(self, coverage: Coverage) -> float:
         if coverage.whole_columns:  # a model can ignore them exactly, so a large λ costs nothing
             return 10 * self.default_lam
-        return self.default_lam * (2 if coverage.whole_words else 1 + coverage.borrowing)
+        return self.default_lam * (6 if coverage.whole_words else 1 + coverage.borrowing)
 
     def of(self, pairs: Pairs) -> Tensor:
         squared = pairs.task.squared_distance(pairs.logits, pairs.refilled[-len(pairs.logits) :])

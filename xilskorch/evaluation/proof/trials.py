@@ -110,7 +110,8 @@ def _some_of_each_class(rows: np.ndarray, classes: np.ndarray, count: int, rng: 
     """The classes take turns, so that a rare one keeps all its rows."""
     shuffled = rng.permutation(rows)
     turns = pd.Series(shuffled).groupby(classes[shuffled]).cumcount().to_numpy()
-    return np.sort(shuffled[np.argsort(turns, kind="stable")[:count]])
+    first = turns.argsort(kind="stable")[:count]
+    return np.sort(shuffled[first])
 
 
 class _BalancedDonors:

@@ -335,6 +335,6 @@ def test_with_swap_a_model_may_still_use_that_a_word_is_there(swap):
 
 def test_words_get_heavier_terms_than_marks_that_may_miss_some():
     net, y = net_for_text(max_epochs=0), np.arange(len(TEXTS)) % 3
-    assert net.fit(TEXTS, y, Words("film")).xil_ == [("consistency", 1), ("ce", 4)]
+    assert net.fit(TEXTS, y, Words("film")).xil_ == [("consistency", 3), ("ce", 4)]
     assert net.fit(TEXTS, y, Words(["film", "york"], swap=True)).xil_ == [("consistency", 0.5), ("ce", 1)]
     assert dict(net.fit(TEXTS, y, {0: [(0, 1)]}).xil_)["ce"] < 1

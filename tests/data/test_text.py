@@ -297,7 +297,7 @@ def test_marks_that_all_lie_past_the_truncation_are_refused():
     [
         ({"mask": Words("film")}, "Did you mean 'masks'"),
         ({"reward": Words("film")}, "Did you mean 'reward_masks'"),
-        ({"sample_weight": [1] * 4}, "'sample_weight'"),
+        ({"sample_weights": [1] * 4}, "Did you mean 'sample_weight'"),
         ({"importance": np.ones(4)}, "'importance'"),
         ({"max_epochs": 1}, "Did you mean 'epochs'"),
     ],

@@ -34,6 +34,8 @@ def test_scikit_learns_estimator_checks(estimator, check):
     if check.func.__name__ in IMPOSSIBLE:
         with pytest.raises(AssertionError, match="should not set any attribute"):
             check(estimator)
+    elif "equivalence" in check.func.__name__:  # they ask for more digits than float32 has
+        check(estimator.set_params(module=lambda hidden: MLP(hidden=hidden).double()))
     else:
         check(estimator)
 

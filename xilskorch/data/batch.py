@@ -25,6 +25,7 @@ class Batch:
     y: Any = None  # the labels that a DataLoader gave with this batch
     target: Tensor | None = None  # the output that belongs to each row's label
     weights: Tensor | None = None  # how much each row's label counts in a term
+    sample_weight: Tensor | None = None  # how much each row counts in the prediction loss and in every term
     present: Tensor | None = None  # False on padding; it broadcasts against x
     pads_left: bool = False  # True if that is known, also where these rows happen to have no padding
 
@@ -50,7 +51,7 @@ class Batch:
         return self.take(torch.arange(min(len(self), TRIAL_ROWS)))
 
     def take(self, index: Tensor) -> Self:
-        per_row = {name: getattr(self, name) for name in ("x", "target", "weights", "present", *KINDS)}
+        per_row = {name: getattr(self, name) for name in ("x", "target", "weights", "sample_weight", "present", *KINDS)}
         taken: dict[str, Any] = {name: value[index] for name, value in per_row.items() if value is not None}
         return replace(self, others={key: value[index] for key, value in self.others.items()}, **taken)
 

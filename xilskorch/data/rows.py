@@ -17,6 +17,7 @@ from .masks import align, aligned_shape, marks_any, to_array
 from .sources import Arrays, DatasetItems, to_tensor
 from .texts import Texts
 from .tokenizer import Tokenizer
+from .weights import check_sample_weight
 
 
 class Rows(Dataset):
@@ -31,6 +32,7 @@ class Rows(Dataset):
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
         self.targets: np.ndarray | None = None  # the output that belongs to each label
+        self.sample_weight: np.ndarray | None = None
         first = source.read(self.index[:1]).inputs
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
         if isinstance(source, Texts):
@@ -127,6 +129,15 @@ class Rows(Dataset):
         rows.targets[rows.index] = encode(labelled(rows), classes)
         return rows
 
+    def with_sample_weight(self, sample_weight: Any) -> Self:
+        weights = check_sample_weight(sample_weight, len(self))
+        if not weights.any():
+            raise ValueError("sample_weight is zero for all rows. It must contain at least one non-zero number.")
+        rows = copy.copy(self)
+        rows.sample_weight = np.zeros(len(self.source))
+        rows.sample_weight[rows.index] = weights
+        return rows
+
     def head(self) -> Batch:
         """A few rows for a trial pass."""
         return self.batch(np.arange(min(len(self), TRIAL_ROWS)))
@@ -145,6 +156,8 @@ class Rows(Dataset):
             setattr(batch, kind, derive(batch))
         if self.targets is not None:
             batch.target = torch.from_numpy(self.targets[index])
+        if self.sample_weight is not None:
+            batch.sample_weight = torch.from_numpy(self.sample_weight[index])
         return batch
 
     def __getitems__(self, positions: Sequence[int]) -> tuple[Batch, Any]:

@@ -29,7 +29,7 @@ from ..data.with_masks import WithMasks
 from ..models import SelfSizing
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..training.learning_rate import RATES, safe_rate
-from ..training.losses import check_criterion
+from ..training.losses import check_criterion, prediction_loss
 from ..training.prior import PriorTraining
 from ..training.processes import Processes
 from .accelerated import device_of, spare_criterion, wait_for_lazy_layers, wrap_for_training
@@ -205,7 +205,7 @@ class Estimator(OnAnyDevice):
 
     @contextmanager
     def _fitting(
-        self, X: Any, y: Any, feedback: Mapping[str, Any], classes: Any, fit_params: dict[str, Any]
+        self, X: Any, y: Any, feedback: Mapping[str, Any], sample_weight: Any, classes: Any, fit_params: dict[str, Any]
     ) -> Iterator[tuple[TrainValid, dict[str, Any]]]:
         """Check the data, size the module and seed the block that trains; roll back on error.
 
@@ -221,6 +221,8 @@ class Estimator(OnAnyDevice):
                 groups = {"groups": fit_params.pop("groups")} if "groups" in fit_params else {}
                 arguments = forward_arguments(self, fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
+                if sample_weight is not None:
+                    rows = rows.with_sample_weight(sample_weight)
                 to_full_precision(self.module_)
                 if self.optimizer in (torch.optim.Adam, torch.optim.AdamW):
                     use_dense_gradients(self.module_)
@@ -269,7 +271,7 @@ class Estimator(OnAnyDevice):
         is_set = getattr(self.criterion, "weight", None) is not None or "weight" in self.get_params_for("criterion")
         if is_set or not hasattr(criterion, "weight"):
             raise ValueError("class_weight needs a criterion with a `weight` that is not already set.")
-        weights, network = weigh_classes(self.class_weight, labelled(train), self.output_classes_), self._network()
+        weights, network = weigh_classes(self.class_weight, train, self.output_classes_), self._network()
         criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
         return criterion.weight.cpu()
 
@@ -327,15 +329,22 @@ class Estimator(OnAnyDevice):
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """The criterion on logits and the user's labels."""
-        return self._prediction_loss(y_pred, self._target(y_true, X, y_pred.device))
+        return self._prediction_loss(y_pred, y_true, X)
 
-    def _target(self, y_true: Any, X: Any, device: torch.device) -> Tensor:
-        known = X.target if isinstance(X, Batch) and X.y is y_true else None
-        return to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, device)
-
-    def _prediction_loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        wants_log_probabilities = isinstance(unwrapped(self.criterion_), nn.NLLLoss)
-        return self.criterion_(logits.log_softmax(1) if wants_log_probabilities else logits, target)
+    def _prediction_loss(self, logits: Tensor, y_true: Any, X: Any, of_rows: Tensor | None = None) -> Tensor:
+        is_as_read = isinstance(X, Batch) and X.y is y_true
+        known, weights = (X.target, X.sample_weight) if is_as_read else (None, None)
+        target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, logits.device)
+        if weights is not None:
+            weights = to_device(weights, logits.device, logits.dtype)
+        if of_rows is not None:
+            logits, target = logits.index_select(0, of_rows), target[of_rows]
+            weights = None if weights is None else weights[of_rows]
+        if isinstance(unwrapped(self.criterion_), nn.NLLLoss):
+            logits = logits.log_softmax(1)
+        return prediction_loss(
+            self.criterion_ if weights is None else unwrapped(self.criterion_), logits, target, weights
+        )
 
     # Predicting
 

@@ -7,12 +7,15 @@ import numpy as np
 from sklearn.utils import compute_class_weight
 
 from ..data.labels import encode
+from ..data.rows import Rows, labelled
 
 
-def weigh_classes(class_weight: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def weigh_classes(class_weight: Any, rows: Rows, classes: np.ndarray) -> np.ndarray:
     """The weight of each output. The mean over the rows is 1, so that the loss keeps its size."""
     if isinstance(class_weight, Mapping):
         encode(np.array([*class_weight]), classes, "class_weight")
+    counts = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight[rows.index]
+    labels, counts = labelled(rows)[counts > 0], counts[counts > 0]
     weights, seen = np.ones(len(classes)), np.unique(labels)
-    weights[encode(seen, classes)] = compute_class_weight(class_weight, classes=seen, y=labels)
-    return weights / weights[encode(labels, classes)].mean()
+    weights[encode(seen, classes)] = compute_class_weight(class_weight, classes=seen, y=labels, sample_weight=counts)
+    return weights / np.average(weights[encode(labels, classes)], weights=counts)

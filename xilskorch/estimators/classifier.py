@@ -103,8 +103,9 @@ class XILClassifier(Estimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True}
+    __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True, "sample_weight": True}
     __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     fitted_attributes = (
         *Estimator.fitted_attributes,
@@ -151,7 +152,14 @@ class XILClassifier(Estimator):
         self.mixed_precision = mixed_precision
 
     def fit(
-        self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, xil: Any = None, **fit_params: Any
+        self,
+        X: Any,
+        y: Any = None,
+        masks: Any = None,
+        reward_masks: Any = None,
+        xil: Any = None,
+        sample_weight: Any = None,
+        **fit_params: Any,
     ) -> Self:
         """Train from the start, or go on if `warm_start` is set.
 
@@ -165,6 +173,8 @@ class XILClassifier(Estimator):
             `{row: mask}`, and a rule is `Columns`, `Words`, `Spans` or `Edits`.
         xil : "auto" or list, default=None
             It overrides the constructor's for this call.
+        sample_weight : array of shape (N,), default=None
+            How much each row counts in the prediction loss and in every term.
         **fit_params
             `epochs`, `groups` for `train_split`, and keywords for the module's `forward`.
 
@@ -174,7 +184,9 @@ class XILClassifier(Estimator):
         """
         if not self.warm_start:
             forget(self)
-        return self.partial_fit(X, y, None, masks, reward_masks, xil, _routing_method="fit", **fit_params)
+        return self.partial_fit(
+            X, y, None, masks, reward_masks, xil, sample_weight, _routing_method="fit", **fit_params
+        )
 
     def partial_fit(
         self,
@@ -184,13 +196,14 @@ class XILClassifier(Estimator):
         masks: Any = None,
         reward_masks: Any = None,
         xil: Any = None,
+        sample_weight: Any = None,
         **fit_params: Any,
     ) -> Self:
         """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call.
 
         Parameters
         ----------
-        X, y, masks, reward_masks, xil, **fit_params
+        X, y, masks, reward_masks, xil, sample_weight, **fit_params
             As in `fit`.
         classes : array of shape (K,), default=None
             All labels in the order of the module's outputs, if the first y lacks some.
@@ -208,7 +221,7 @@ class XILClassifier(Estimator):
         X, xil = as_dataset(X), self.xil if xil is None else xil
         feedback = {"masks": masks, "reward_masks": reward_masks}
         try:
-            with self._fitting(X, y, feedback, classes, fit_params) as (parts, arguments):
+            with self._fitting(X, y, feedback, sample_weight, classes, fit_params) as (parts, arguments):
                 self._train(self._begin_fit(parts, xil, arguments), X, y, fit_params)
         finally:
             self.fit_state_ = None
@@ -312,13 +325,12 @@ class XILClassifier(Estimator):
 
     def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
         """L_pred + Σ λ_i L_i, for the batch X that `infer` has just run."""
-        fit, target = self.fit_state_, self._target(y_true, X, y_pred.device)
+        fit = self.fit_state_
         if fit is None or fit.step is None or fit.step[0] is not X:
-            return self._prediction_loss(y_pred, target)
+            return super().get_loss(y_pred, y_true, X=X, training=training)
         step, fit.step = fit.step[1], None
-        if step.unchanged is not None:  # the other rows count in `ce`
-            y_pred, target = y_pred.index_select(0, step.unchanged), target[step.unchanged]
-        losses = fit.loss.add_terms(self._prediction_loss(y_pred, target), step, fit.processes)
+        prediction = self._prediction_loss(y_pred, y_true, X, of_rows=step.unchanged)  # the others count in `ce`
+        losses = fit.loss.add_terms(prediction, step, fit.processes)
         if fit.unread is None:
             record_terms(self.history, losses.read().terms, training)
         else:

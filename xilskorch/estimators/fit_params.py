@@ -20,7 +20,7 @@ def forward_arguments(net: Any, fit_params: Mapping[str, Any], X: Any) -> dict[s
     for key in arguments.keys() - signature.keys():
         # A `forward` with **kwargs would swallow a misspelt name, a constructor's, or data with an entry per row.
         is_misspelt = bool(difflib.get_close_matches(key.lower(), of_fit, cutoff=0.7))
-        is_setting = key == "sample_weight" or key in net.get_params(deep=False)
+        is_setting = key in net.get_params(deep=False)
         if not takes_any or is_misspelt or is_setting or _is_data(arguments[key], X):
             raise TypeError(unknown("fit parameter", key, [*of_fit, *[*signature][1:]]))
     return arguments

@@ -57,6 +57,7 @@ class Network:
             x=to_device(batch.x, self.device, torch.long if self.traits.takes_ids else self.dtype),
             others={key: self._moved(values) for key, values in batch.others.items()},
             target=None if batch.target is None else to_device(batch.target, self.device),
+            sample_weight=None if batch.sample_weight is None else self._moved(batch.sample_weight),
         )
         batch.present = self.traits.padding.present(batch) if self.traits.padding else None
         for kind in KINDS:

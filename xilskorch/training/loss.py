@@ -18,9 +18,10 @@ from ..data.given_batch import GivenBatch, check_targets, read_batch
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.records import RecordReader
+from ..data.weights import check_sample_weight
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..probe.checkpointing import without_reentrant_checkpoints
-from .losses import Losses, check_criterion
+from .losses import Losses, check_criterion, prediction_loss
 from .paired import PairedStep, Plan
 from .prior import PriorTraining
 from .processes import Processes
@@ -122,7 +123,9 @@ class XILLoss(nn.Module):
     def lams(self) -> dict[str, float]:
         return {name: float(lam) for name, lam in self._last_lams.items()}
 
-    def forward(self, x: Any, y: Any = None, masks: Any = None, reward_masks: Any = None) -> XILOutput:
+    def forward(
+        self, x: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, sample_weight: Any = None
+    ) -> XILOutput:
         """The loss of one batch. Without gradients, as in validation, it changes nothing about this object.
 
         Parameters
@@ -134,6 +137,8 @@ class XILLoss(nn.Module):
         masks, reward_masks : Tensor, Words, Spans or Columns, default=None
             What must not matter, and what should. A tensor has N rows or one, then x's shape with or without the
             channels. A row of zeros has no feedback.
+        sample_weight : Tensor of shape (N,), default=None
+            How much each row counts in L_pred and in every term.
 
         Returns
         -------
@@ -143,6 +148,8 @@ class XILLoss(nn.Module):
         with torch.inference_mode(False), torch.set_grad_enabled(is_training):
             given = read_batch(x, y, masks, reward_masks, records=self._records, tokenizer=self.tokenizer)
             batch = given.batch
+            if sample_weight is not None:
+                batch.sample_weight = torch.from_numpy(check_sample_weight(sample_weight, len(batch)))
             if self.weights.is_auto and batch.masks is None and batch.reward_masks is not None:
                 batch.masks = outside_the_reward(batch)
             network = self._network(given, is_training)
@@ -154,7 +161,8 @@ class XILLoss(nn.Module):
                 self._count_step(network, rows, processes)
                 rows = self._recent.topped_up(rows, network.traits.padding)
             step = self.run(network, batch, self._sampler(network, rows, len(batch), processes), is_training)
-            losses = self.add_terms(self.criterion(step.logits, step.batch.known_target), step, processes)
+            prediction = prediction_loss(self.criterion, step.logits, step.batch.known_target, step.batch.sample_weight)
+            losses = self.add_terms(prediction, step, processes)
 
         absent = step.logits.new_zeros(())
         terms = {name: losses.terms.get(name, absent).detach() for name in self.weights.terms}

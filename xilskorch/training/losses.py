@@ -1,11 +1,14 @@
 """The losses of one step. They are fetched all at once, since each fetch waits for a GPU."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from ..data.weights import share_of
 
 
 class Reading(NamedTuple):
@@ -48,6 +51,23 @@ class Losses:
 def require_finite(name: str, number: float, remedy: str) -> None:
     if not math.isfinite(number):
         raise FloatingPointError(f"Training stopped because {name} became {number}. {remedy}.")
+
+
+def prediction_loss(criterion: Any, logits: Tensor, target: Tensor, sample_weight: Tensor | None) -> Tensor:
+    """A row with a weight of 2 counts as that row would twice."""
+    if sample_weight is None:
+        return criterion(logits, target)
+    if not hasattr(criterion, "reduction"):
+        raise ValueError(
+            "sample_weight needs each row's loss. Give the criterion an attribute `reduction` that may be 'none', as "
+            "torch's losses have."
+        )
+    by_row = copy.copy(criterion)
+    by_row.reduction = "none"
+    total, class_weight = (by_row(logits, target) * sample_weight).sum(), getattr(criterion, "weight", None)
+    if criterion.reduction == "sum":
+        return total
+    return share_of(total, (sample_weight if class_weight is None else sample_weight * class_weight[target]).sum())
 
 
 def check_criterion(criterion: Any) -> None:

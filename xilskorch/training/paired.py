@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._utils.devices import to_device
 from ..data.batch import Batch
+from ..data.weights import weighted_mean
 from ..methods.counterfactual import CE, OnRefills, Pairs
 from ..probe import Network
 from .sampling import FeedbackSampler
@@ -79,7 +80,11 @@ class PairedStep:
 
     def values(self) -> dict[str, Tensor]:
         pairs = Pairs(self.network.task, self.refills, self.logits.index_select(0, self.paired), self.refilled)
-        return {name: method.of(pairs).mean() for name, method in self.methods.items()}
+        values, weights = {name: method.of(pairs) for name, method in self.methods.items()}, self.refills.sample_weight
+        return {
+            name: weighted_mean(per_row, None if weights is None else weights[-len(per_row) :])
+            for name, per_row in values.items()
+        }
 
     def _to_pair(self, candidates: Tensor, count: int) -> Tensor:
         """Choosing a rare class more often has the same mean as weighing its few rows up, and far less noise."""

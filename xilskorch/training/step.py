@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..data.batch import Batch
 from ..data.masks import has_marks
+from ..data.weights import weighted_mean
 from ..methods import Method
 from ..probe import Conditions, Needs, Network, Probe
 from .sampling import FeedbackSampler, kinds_for
@@ -87,8 +88,8 @@ def _mean_value(name: str, method: Method, probe: Probe) -> Tensor:
         raise ValueError(f"{name} must return one value per row, but gave shape {tuple(per_row.shape)}.")
     if probe.create_graph and not per_row.requires_grad:
         raise ValueError(f"{name} has no gradient, so it would train nothing. Do not detach its result.")
-    is_marked = has_marks(masks).flatten()
-    return torch.where(is_marked, per_row, 0).sum() / is_marked.sum().clamp_min(1)
+    is_marked, weights = has_marks(masks).flatten(), probe.batch.sample_weight
+    return weighted_mean(per_row, is_marked if weights is None else is_marked * weights)
 
 
 def _marks_something(rows: Batch, kind: str | None) -> bool:

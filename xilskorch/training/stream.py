@@ -116,5 +116,14 @@ def _joined(batches: list[Batch], padding: Padding | None) -> Batch:
         first.key,
         {key: join([batch.others[key] for batch in batches]) for key in first.others},
         target=torch.cat([batch.known_target for batch in batches]),
+        sample_weight=_joined_weights(batches),
         **masks,
     )
+
+
+def _joined_weights(batches: list[Batch]) -> Tensor | None:
+    """A batch that came without any counts 1 for each row."""
+    given = next((batch.sample_weight for batch in batches if batch.sample_weight is not None), None)
+    if given is None:
+        return None
+    return torch.cat([given.new_ones(len(one)) if one.sample_weight is None else one.sample_weight for one in batches])

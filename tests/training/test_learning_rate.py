@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from networks import mlp, quiet, weights
+from networks import Then, mlp, quiet, weights
 from skorch.callbacks import Callback
 from torch import nn
 
+from xilskorch import XILLoss
 from xilskorch.callbacks import OneCycle
 from xilskorch.models import ConvNet
 from xilskorch.training import pacing, prior
@@ -92,18 +93,19 @@ def test_a_revision_that_cannot_do_without_the_background_is_half_taken_back(bac
     torch.testing.assert_close(revised - start, kept * (whole - start), atol=1e-8, rtol=1e-3)
 
 
-def test_the_backgrounds_of_a_large_fine_tuned_module_get_counterexamples_alone(images, monkeypatch):
+def test_a_loop_that_revises_a_large_fine_tuned_module_refills_every_row_of_a_small_batch(images, monkeypatch):
     X, y, masks, _ = images
     monkeypatch.setattr(prior, "_DEEP", 5)
     monkeypatch.setattr(prior, "_LARGE", 10_000)
     pretrained = nn.Sequential(nn.Flatten(), delicate(n_in=200))
     fine_tuned = quiet(pretrained, lr=1e-4, max_epochs=80).fit(X, y % 2).module_
 
-    def terms(module, masks):
-        return [name for name, _ in quiet(module, max_epochs=0).fit(X, y % 2, masks).xil_]
+    def rows_in_a_step(module):
+        sizes, model = [], Then(module, lambda logits: sizes.append(len(logits)) or logits)
+        XILLoss(model.train())(*map(torch.tensor, (X, y % 2, masks)))
+        return sizes[-1]
 
-    assert terms(fine_tuned, masks) == ["ce"]
-    assert terms(pretrained, masks) == terms(fine_tuned, masks & np.eye(10, dtype=bool)) == ["consistency", "ce"]
+    assert (rows_in_a_step(pretrained), rows_in_a_step(fine_tuned)) == (12 + 3, 12 + 12)
 
 
 def test_a_calibrated_term_is_held_back_on_random_weights_only(table, monkeypatch):

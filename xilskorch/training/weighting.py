@@ -43,11 +43,9 @@ class TermWeights:
         is_fine_tuned = self.is_auto and prior.is_fine_tuned
         self._assume(*processes.agree((is_trained, is_fine_tuned)))
 
-    def methods(self, sampler: FeedbackSampler) -> dict[str, Method]:
-        methods = {name: term.method for name, term in self.terms.items()}
-        if self.is_fine_tuned and sampler.refiller.marks_backgrounds:
-            del methods["consistency"]  # it would also pull the answers on real photos towards those on composites
-        return methods
+    @property
+    def methods(self) -> dict[str, Method]:
+        return {name: term.method for name, term in self.terms.items()}
 
     def lam(self, name: str, sampler: FeedbackSampler) -> Lam:
         if name in self.calibrations:

@@ -102,7 +102,7 @@ def test_a_loop_that_revises_a_large_fine_tuned_module_refills_every_row_of_a_sm
 
     def rows_in_a_step(module):
         sizes, model = [], Then(module, lambda logits: sizes.append(len(logits)) or logits)
-        XILLoss(model.train())(*map(torch.tensor, (X, y % 2, masks)))
+        XILLoss(model.train())(*map(torch.tensor, (X, y % 2, masks[:1])))
         return sizes[-1]
 
     assert (rows_in_a_step(pretrained), rows_in_a_step(fine_tuned)) == (12 + 3, 12 + 12)

@@ -11,6 +11,7 @@ from hypothesis import settings
 from xilskorch import XILClassifier
 from xilskorch.datasets import load_decoy_digits
 from xilskorch.models import ConvNet
+from xilskorch.training import precision
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -33,6 +34,14 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def capabilities(monkeypatch):
+    """Those of the processor. Without any, fits have the same precision wherever the tests run."""
+    found = {}
+    monkeypatch.setattr(precision, "get_capabilities", lambda: found)
+    return found
 
 
 @pytest.fixture

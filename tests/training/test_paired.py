@@ -96,3 +96,10 @@ def test_terms_that_need_more_than_one_refills_logits_get_a_probe(xil, rows):
     module = Watched(mlp())
     XILLoss(module, xil)(*map(torch.tensor, rows))
     assert {len(seen) for seen in module.passes} == {N_ROWS}
+
+
+def test_a_common_class_of_weight_zero_does_not_stop_the_training(table):
+    X, _, masks = table
+    y = np.maximum(np.arange(len(X)) % 8 - 5, 0)
+    net = quiet(mlp(n_out=3), class_weight={0: 0, 1: 1, 2: 1}, batch_size=16, max_epochs=5).fit(X, y, masks)
+    assert 0 not in net.predict(X)

@@ -8,23 +8,21 @@ from torch import nn
 
 
 @pytest.fixture(autouse=True)
-def processor(monkeypatch):
-    """One that has bfloat16. Where it is emulated, the results are the same."""
-    capabilities = {"avx512_bf16": True}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    return capabilities
+def _processor_with_bfloat16(capabilities):
+    """Where it is emulated, the results are the same."""
+    capabilities["avx512_bf16"] = True
 
 
 def chosen(module, X, y, masks=None, **params):
     return quiet(module, max_epochs=1, **params).fit(X, y, masks).mixed_precision_
 
 
-def test_terms_on_a_network_of_convolutions_train_in_bfloat16_if_the_processor_has_it(images, processor):
+def test_terms_on_a_network_of_convolutions_train_in_bfloat16_if_the_processor_has_it(images, capabilities):
     types = []
     module = Then(cnn(), lambda logits: types.append(logits.dtype) or logits)
     assert chosen(module, *images[:3])
     assert types[-1] == torch.bfloat16
-    processor.clear()
+    capabilities.clear()
     assert not chosen(module, *images[:3])
     assert types[-1] == torch.float32
 

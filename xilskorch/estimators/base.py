@@ -337,14 +337,16 @@ class Estimator(OnAnyDevice):
         target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, logits.device)
         if weights is not None:
             weights = to_device(weights, logits.device, logits.dtype)
+        criterion = unwrapped(self.criterion_)
         if of_rows is not None:
             logits, target = logits.index_select(0, of_rows), target[of_rows]
-            weights = None if weights is None else weights[of_rows]
-        if isinstance(unwrapped(self.criterion_), nn.NLLLoss):
+            if weights is not None:
+                weights = weights[of_rows]
+            elif isinstance(criterion, nn.CrossEntropyLoss | nn.NLLLoss) and criterion.weight is not None:
+                weights = logits.new_ones(len(logits))  # torch gives NaN if these few are all of a class of weight 0
+        if isinstance(criterion, nn.NLLLoss):
             logits = logits.log_softmax(1)
-        return prediction_loss(
-            self.criterion_ if weights is None else unwrapped(self.criterion_), logits, target, weights
-        )
+        return prediction_loss(self.criterion_ if weights is None else criterion, logits, target, weights)
 
     # Predicting
 

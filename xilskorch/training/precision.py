@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.cpu import get_capabilities
 
 from .._utils.modules import evaluating
 from .prior import PriorTraining
@@ -29,7 +30,7 @@ def gains_from_bfloat16(prior: PriorTraining) -> bool:
 
 def _processor_has_bfloat16() -> bool:
     """Without these instructions it is emulated, which is slower than float32."""
-    capabilities = torch.cpu.get_capabilities()
+    capabilities = get_capabilities()
     return any(capabilities.get(name, False) for name in ("avx512_bf16", "amx_bf16"))
 
 

@@ -93,19 +93,26 @@ def test_a_revision_that_cannot_do_without_the_background_is_half_taken_back(bac
     torch.testing.assert_close(revised - start, kept * (whole - start), atol=1e-8, rtol=1e-3)
 
 
-def test_a_loop_that_revises_a_large_fine_tuned_module_refills_every_row_of_a_small_batch(images, monkeypatch):
+def test_a_large_fine_tuned_module_gets_more_refills_and_for_backgrounds_a_pass_of_their_own(images, monkeypatch):
     X, y, masks, _ = images
     monkeypatch.setattr(prior, "_DEEP", 5)
     monkeypatch.setattr(prior, "_LARGE", 10_000)
     pretrained = nn.Sequential(nn.Flatten(), delicate(n_in=200))
     fine_tuned = quiet(pretrained, lr=1e-4, max_epochs=80).fit(X, y % 2).module_
 
-    def rows_in_a_step(module):
+    def terms(module, masks):
+        return quiet(module, max_epochs=0).fit(X, y % 2, masks).xil_
+
+    def rows_in_the_last_pass(module, masks):
         sizes, model = [], Then(module, lambda logits: sizes.append(len(logits)) or logits)
-        XILLoss(model.train())(*map(torch.tensor, (X, y % 2, masks[:1])))
+        XILLoss(model.train())(*map(torch.tensor, (X, y % 2, masks)))
         return sizes[-1]
 
-    assert (rows_in_a_step(pretrained), rows_in_a_step(fine_tuned)) == (12 + 3, 12 + 12)
+    backgrounds, patches = masks[:1], np.eye(10, dtype=bool)[None]
+    assert terms(fine_tuned, backgrounds) == [("ce", 1)]
+    assert terms(pretrained, backgrounds) == terms(fine_tuned, patches) == [("consistency", 0.5), ("ce", 3)]
+    cases = (pretrained, backgrounds), (fine_tuned, patches), (fine_tuned, backgrounds)
+    assert [rows_in_the_last_pass(*case) for case in cases] == [12 + 3, 12 + 12, 12]
 
 
 def test_a_calibrated_term_is_held_back_on_random_weights_only(table, monkeypatch):

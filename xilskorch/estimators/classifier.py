@@ -353,7 +353,7 @@ class XILClassifier(Estimator):
         fit.unread = None
 
         norms = []
-        if fit.methods and not fit.sampler.can_pair(fit.methods.values()):
+        if fit.methods and not fit.loss.weights.can_pair(fit.sampler):
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)

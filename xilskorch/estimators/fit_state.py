@@ -57,7 +57,7 @@ class FitState:
 
     @property
     def methods(self) -> dict[str, Method]:
-        return self.loss.weights.methods
+        return self.loss.weights.methods(self.sampler)
 
     @property
     def drawable_kinds(self) -> list[str | None]:

@@ -173,8 +173,8 @@ class XILLoss(nn.Module):
         device_type = network.device.type
         if torch.is_autocast_enabled(device_type):  # it is for the module's passes, and not for the terms' arithmetic
             network = replace(network, autocast=torch.get_autocast_dtype(device_type))
-        methods: dict[str, Any] = self.weights.methods
-        if is_training and sampler.can_pair(methods.values()):
+        methods: dict[str, Any] = self.weights.methods(sampler)
+        if is_training and self.weights.can_pair(sampler):
             with _without_autocast(network.device):
                 return PairedStep(methods, sampler, network, batch, Plan.of(self.weights, sampler, len(batch)))
         with _without_autocast(network.device), without_reentrant_checkpoints() if methods else nullcontext():

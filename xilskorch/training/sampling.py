@@ -16,7 +16,7 @@ from ..methods.counterfactual import OnRefills
 from ..probe import Network
 from .terms import is_auto
 
-_PLAIN_BACKGROUNDS = 1 / 3  # the share of swapped backgrounds that are one colour
+_PLAIN_BACKGROUNDS = 0.25  # the share of swapped backgrounds that are one colour
 _NEARLY_ALL = 0.95  # with this share of the rows marked, a small batch serves the terms too, which saves a pass
 
 
@@ -63,7 +63,6 @@ class FeedbackSampler:
             borrowing=1 - self.refiller.annotated_share if self.borrows else 0.0,
             whole_columns=self.refiller.marks_whole_columns,
             whole_words=words is not None and not words.alternatives,
-            replaces_rows=self.may_replace and self._batch_serves,
         )
 
     def drawable_kinds(self, methods: Iterable[Method]) -> list[str | None]:

@@ -1,6 +1,7 @@
 """Which terms are in effect, and the λ of each."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from .._utils.devices import widened
 from .._utils.modules import trainable_parameters
 from ..methods import Method
 from ..methods.base import Coverage
+from ..methods.counterfactual import OnRefills
 from .calibration import Calibration, Restraint, gradient_norm
 from .losses import Losses, require_finite
 from .prior import PriorTraining
@@ -40,12 +42,19 @@ class TermWeights:
         if class_counts is not None:
             self.restraint = Restraint(class_counts)
         is_trained = bool(self.calibrations) and prior.is_trained
-        is_fine_tuned = self.is_auto and prior.is_fine_tuned
+        has_refills = any(isinstance(term.method, OnRefills) for term in self.terms.values())
+        is_fine_tuned = has_refills and prior.is_fine_tuned
         self._assume(*processes.agree((is_trained, is_fine_tuned)))
 
-    @property
-    def methods(self) -> dict[str, Method]:
-        return {name: term.method for name, term in self.terms.items()}
+    def methods(self, sampler: FeedbackSampler) -> dict[str, Method]:
+        methods = {name: term.method for name, term in self.terms.items()}
+        if self.is_auto and self._revises_backgrounds(sampler):
+            del methods["consistency"]  # it would also pull the answers on real photos towards those on composites
+        return methods
+
+    def can_pair(self, sampler: FeedbackSampler) -> bool:
+        """Whether rows and refills share one pass. Composites must not set a fine-tuned module's batch statistics."""
+        return sampler.can_pair(self.methods(sampler).values()) and not self._revises_backgrounds(sampler)
 
     def lam(self, name: str, sampler: FeedbackSampler) -> Lam:
         if name in self.calibrations:
@@ -53,7 +62,9 @@ class TermWeights:
             return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
         method, lam = self.terms[name]
         if lam == "auto":
-            lam = method.auto_lam(sampler.coverage)
+            lam = method.auto_lam(
+                replace(sampler.coverage, replaces_rows=sampler.may_replace and self.can_pair(sampler))
+            )
         return float(lam)
 
     def calibrate(self, step: Step, losses: Losses, processes: Processes) -> None:
@@ -86,8 +97,11 @@ class TermWeights:
         for name, calibration in self.calibrations.items():
             calibration.restore(state[f"calibration.{name}"])
 
+    def _revises_backgrounds(self, sampler: FeedbackSampler) -> bool:
+        return self.is_fine_tuned and sampler.refiller.marks_backgrounds
+
     def _assume(self, is_trained: bool, is_fine_tuned: bool) -> None:
-        self.is_trained, self.is_fine_tuned = is_trained, is_fine_tuned and self.is_auto
+        self.is_trained, self.is_fine_tuned = is_trained, is_fine_tuned
         for calibration in self.calibrations.values():
             calibration.trained = is_trained
 

@@ -33,6 +33,13 @@ def photos():
     return resnet, X, np.unique(y, return_inverse=True)[1], masks
 
 
+def photos_for_a_revision():
+    """A fine-tuned module's backgrounds take a pass of their own."""
+    _, X, y, masks = photos()
+    fine_tuned = XILClassifier(resnet, max_epochs=2, batch_size=32, verbose=0, random_state=0).fit(X, y).module_
+    return partial(copy.deepcopy, fine_tuned), X, y, masks
+
+
 def texts():
     X, y, words = TASKS["word"].data(0)["train"]
     return bert, X[:512], y[:512], words
@@ -43,14 +50,14 @@ def table():
     return partial(MLP, 4, hidden=[512, 512]), X, np.arange(len(X)) % 4, np.tile(np.arange(100) < 5, (len(X), 1))
 
 
-MODELS = {"ConvNet": images, "ResNet-18": photos, "BERT": texts, "MLP": table}
+MODELS = {"ConvNet": images, "ResNet-18": photos, "revision": photos_for_a_revision, "BERT": texts, "MLP": table}
 
 
-def through_the_estimator(module, X, y, masks, batch_size, **params):
-    """Each call trains one more epoch, and gives its seconds without the set-up of the fit."""
-    params |= {"tokenizer": BERT if X.dtype == object else None, "device": options.device}
+def through_the_estimator(module, X, y, masks, batch_size):
+    """Each call trains one epoch, and gives its seconds without the set-up of the fit."""
+    params = {"tokenizer": BERT if X.dtype == object else None, "device": options.device}
     net = XILClassifier(module, max_epochs=1, batch_size=batch_size, lr=1e-4, verbose=0, random_state=0, **params)
-    return lambda: net.partial_fit(X, y, masks=masks).history[-1, "dur"]
+    return lambda: net.fit(X, y, masks=masks).history[-1, "dur"]
 
 
 def in_a_loop(module, X, y, masks, batch_size):
@@ -92,13 +99,8 @@ def epochs(name):
     module, X, y, masks = MODELS[name]()
     for size in BATCHES:
         fit, loop = (partial(way, module, X, y, batch_size=size) for way in (through_the_estimator, in_a_loop))
-        plain, default, in_float32 = in_turns(fit(None), fit(masks), fit(masks, mixed_precision=False))
-        own, with_loss = in_turns(loop(None), loop(masks))
-        per_step = 1000 * size / len(y)
-        yield {
-            **{"batch": size, "plain ms": per_step * plain, "estimator": default, "in float32": in_float32},
-            **{"own loop ms": per_step * own, "XILLoss": with_loss},
-        }
+        (plain, default), (_, with_loss) = in_turns(fit(None), fit(masks)), in_turns(loop(None), loop(masks))
+        yield {"batch": size, "plain ms": 1000 * plain * size / len(y), "estimator": default, "XILLoss": with_loss}
 
 
 def race_on_leaves():

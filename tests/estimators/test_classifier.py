@@ -35,7 +35,7 @@ def test_scikit_learns_estimator_checks(estimator, check):
         with pytest.raises(AssertionError, match="should not set any attribute"):
             check(estimator)
     elif "equivalence" in check.func.__name__:  # they ask for more digits than float32 has
-        check(estimator.set_params(module=lambda hidden: MLP(hidden=hidden).double()))
+        check(clone(estimator).set_params(module=lambda hidden: MLP(hidden=hidden).double()))
     else:
         check(estimator)
 

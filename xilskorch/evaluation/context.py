@@ -75,18 +75,22 @@ class EvaluationContext:
     @torch.no_grad()
     def probabilities(self, positions: np.ndarray, change: Callable[[Batch], Batch] | None = None) -> np.ndarray:
         """The answers `(N, K)` for some rows, each batch of which may be changed first."""
-        batches = (change(batch) if change else batch for _, batch in self.batches(positions))
-        logits = torch.cat([self.network(batch).cpu() for batch in batches])
+        # Small results that were kept one by one would split the freed memory of each batch, and none would be reused.
+        logits = torch.empty(len(positions), self.network.traits.n_classes, dtype=torch.float64)
+        for part, (_, batch) in zip(logits.split(self.rows_per_pass), self.batches(positions), strict=False):
+            part.copy_(self.network(change(batch) if change else batch))
         if not logits.isfinite().all():
             raise ValueError("The model's output is not finite. Check its weights.")
-        return self.network.task.probabilities(logits.double()).numpy()
+        return self.network.task.probabilities(logits).numpy()
 
     def was_trained_on(self) -> np.ndarray:
         """For each row, whether the model is known to have been trained on it."""
         if self.trained_on is None:
             return np.zeros(len(self.rows), bool)
-        parts = chunks(np.arange(len(self.rows)), self.rows_per_pass)
-        return np.isin(np.concatenate([fingerprints(self.rows.batch(part)) for part in parts]), self.trained_on)
+        found = np.empty(len(self.rows), np.uint64)
+        for part in chunks(np.arange(len(self.rows)), self.rows_per_pass):
+            found[part] = fingerprints(self.rows.batch(part))
+        return np.isin(found, self.trained_on)
 
     @property
     def rows_per_pass(self) -> int:

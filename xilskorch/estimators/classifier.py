@@ -319,7 +319,7 @@ class XILClassifier(Estimator):
         fit = self.fit_state_
         if not (fit and isinstance(x, Batch) and x.target is not None):
             return super().infer(x, **fit_params)
-        step = fit.loss.run(self._network(x, fit_params), x, fit.sampler, is_training=torch.is_grad_enabled())
+        step = fit.loss.run(fit.terms, self._network(x, fit_params), x, is_training=torch.is_grad_enabled())
         fit.step = x, step
         return step.logits
 
@@ -330,7 +330,7 @@ class XILClassifier(Estimator):
             return super().get_loss(y_pred, y_true, X=X, training=training)
         step, fit.step = fit.step[1], None
         prediction = self._prediction_loss(y_pred, y_true, X, of_rows=step.unchanged)  # the others count in `ce`
-        losses = fit.loss.add_terms(prediction, step, fit.processes)
+        losses = fit.loss.add_terms(fit.terms, prediction, step, fit.processes)
         if fit.unread is None:
             record_terms(self.history, losses.read().terms, training)
         else:
@@ -353,7 +353,7 @@ class XILClassifier(Estimator):
         fit.unread = None
 
         norms = []
-        if fit.methods and not fit.loss.weights.can_pair(fit.sampler):
+        if fit.methods and not fit.terms.share_one_pass:
             # Naming the parameters spares the gradient in the input, and the graph that leads only there.
             parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
             loss.backward(inputs=parameters)

@@ -15,6 +15,7 @@ from ..data.rows import Rows
 from ..methods import Method
 from ..probe import Network
 from ..refills.refiller import masks_of
+from ..training.active import ActiveTerms
 from ..training.completing import with_feedback_for
 from ..training.loss import XILLoss
 from ..training.losses import Losses
@@ -57,7 +58,7 @@ class FitState:
 
     @property
     def methods(self) -> dict[str, Method]:
-        return self.loss.weights.methods(self.sampler)
+        return self.terms.methods
 
     @property
     def drawable_kinds(self) -> list[str | None]:
@@ -75,14 +76,13 @@ class FitState:
                 )
         class_weight = 1 if self.sampler.class_weight is None else self.sampler.class_weight
         weights.begin(self.prior, self.processes, class_counts(self.rows, self.network.traits.n_classes) * class_weight)
-        self.loss.weights = weights
+        self.loss.weights, self.terms = weights, ActiveTerms(weights, self.sampler)
         if self.drawable_kinds:
             with evaluating(self.network.eager):
-                self.loss.run(self.network, self.sampler.draw(self.drawable_kinds, 2), self.sampler, False).values()
+                self.loss.run(self.terms, self.network, self.sampler.draw(self.drawable_kinds, 2), False).values()
 
     def terms_as_given(self) -> list[tuple[Any, float]]:
-        lam = self.loss.weights.lam
-        return [Term(method, float(lam(name, self.sampler))).as_given() for name, method in self.methods.items()]
+        return [Term(method, float(self.terms.lam(name))).as_given() for name, method in self.methods.items()]
 
     def report_blank_masks(self, is_first_fit: bool) -> None:
         """A later part of a stream may have no marks, so there that is only a warning."""

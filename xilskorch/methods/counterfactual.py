@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..data.batch import Batch
 from ..data.task import Classification
+from ..data.weights import weighted_mean
 from ..probe import Probe
 from ..refills.refiller import Refill, check_refill
 from .base import Coverage, Method
@@ -20,6 +21,16 @@ class Pairs(NamedTuple):
     rows: Batch
     logits: Tensor
     refilled: Tensor
+
+    @property
+    def counterparts(self) -> Tensor:
+        """Those of `refilled` that belong to `logits`."""
+        return self.refilled[-len(self.logits) :]
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Of one value per refilled row, or per pair."""
+        weights = self.rows.sample_weight
+        return weighted_mean(values, None if weights is None else weights[-len(values) :])
 
 
 @dataclass(frozen=True)
@@ -103,5 +114,5 @@ class Consistency(OnRefills):
         return self.default_lam * (6 if coverage.whole_words else 1 + coverage.borrowing)
 
     def of(self, pairs: Pairs) -> Tensor:
-        squared = pairs.task.squared_distance(pairs.logits, pairs.refilled[-len(pairs.logits) :])
+        squared = pairs.task.squared_distance(pairs.logits, pairs.counterparts)
         return (squared + 1).sqrt() - 1

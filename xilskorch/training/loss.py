@@ -21,14 +21,15 @@ from ..data.records import RecordReader
 from ..data.weights import check_sample_weight
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..probe.checkpointing import without_reentrant_checkpoints
+from .active import ActiveTerms, Lam
 from .losses import Losses, check_criterion, prediction_loss
-from .paired import PairedStep, Plan
+from .paired import PairedStep
 from .prior import PriorTraining
 from .processes import Processes
 from .sampling import FeedbackSampler, check_feedback_batch_size
 from .step import Step
 from .stream import RecentRows, RowsAtHand
-from .weighting import Lam, TermWeights
+from .weighting import TermWeights
 
 _STATE = "xil."  # the prefix of the loss's own entries in a state dict
 _PATIENCE = 200  # steps without any feedback before a warning
@@ -154,43 +155,46 @@ class XILLoss(nn.Module):
                 batch.masks = outside_the_reward(batch)
             network = self._network(given, is_training)
             check_targets(batch.known_target, network.traits.n_classes)
-            rows = RowsAtHand(network.prepare(batch), len(batch), given.marked_words)
+            batch = network.prepare(batch)
+            rows = RowsAtHand(batch, len(batch), given.marked_words)
 
             processes = Processes((network.parallel or running_wrapper()) if is_training else None)
             if is_training:
                 self._count_step(network, rows, processes)
                 rows = self._recent.topped_up(rows, network.traits.padding)
-            step = self.run(network, batch, self._sampler(network, rows, len(batch), processes), is_training)
+            active = ActiveTerms(self.weights, self._sampler(network, rows, len(batch), processes))
+            step = self.run(active, network, batch, is_training)
             prediction = prediction_loss(self.criterion, step.logits, step.batch.known_target, step.batch.sample_weight)
-            losses = self.add_terms(prediction, step, processes)
+            losses = self.add_terms(active, prediction, step, processes)
 
         absent = step.logits.new_zeros(())
         terms = {name: losses.terms.get(name, absent).detach() for name in self.weights.terms}
         return XILOutput(losses.total if is_training else losses.total.detach(), step.logits, terms)
 
-    def run(self, network: Network, batch: Batch, sampler: FeedbackSampler, is_training: bool) -> Step | PairedStep:
+    def run(self, terms: ActiveTerms, network: Network, batch: Batch, is_training: bool) -> Step | PairedStep:
         """The first half of a step: the passes through the network. The estimator's `infer` calls it too."""
         device_type = network.device.type
         if torch.is_autocast_enabled(device_type):  # it is for the module's passes, and not for the terms' arithmetic
             network = replace(network, autocast=torch.get_autocast_dtype(device_type))
-        methods: dict[str, Any] = self.weights.methods(sampler)
-        if is_training and self.weights.can_pair(sampler):
+        if is_training and terms.share_one_pass:
             with _without_autocast(network.device):
-                return PairedStep(methods, sampler, network, batch, Plan.of(self.weights, sampler, len(batch)))
-        with _without_autocast(network.device), without_reentrant_checkpoints() if methods else nullcontext():
-            return Step(methods, sampler, network, batch, is_training)
+                return PairedStep(terms, network, batch)
+        with _without_autocast(network.device), without_reentrant_checkpoints() if terms.methods else nullcontext():
+            return Step(terms.methods, terms.sampler, network, batch, is_training)
 
-    def add_terms(self, prediction: Tensor, step: Step | PairedStep, processes: Processes) -> Losses:
+    def add_terms(
+        self, terms: ActiveTerms, prediction: Tensor, step: Step | PairedStep, processes: Processes
+    ) -> Losses:
         """The second half: the terms beside the prediction loss. The estimator's `get_loss` calls it too."""
         with _without_autocast(step.network.device):
             losses = Losses(prediction, step.values())
             if step.is_training and isinstance(step, Step):
                 self.weights.calibrate(step, losses, processes)
-            losses.weigh({name: self.weights.lam(name, step.sampler) for name in losses.terms})
+            losses.weigh({name: terms.lam(name) for name in losses.terms})
         if step.is_training:
             # Another process may have calibrated a term that had no feedback here.
             absent = [name for name in self.weights.calibrations if name not in losses.lams]
-            self._last_lams |= losses.lams | {name: self.weights.lam(name, step.sampler) for name in absent}
+            self._last_lams |= losses.lams | {name: terms.lam(name) for name in absent}
         return losses
 
     def _network(self, given: GivenBatch, is_training: bool) -> Network:

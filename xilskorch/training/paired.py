@@ -1,20 +1,17 @@
 """A step whose terms need logits alone, so that the rows and their refills run in one pass."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor
 
 from .._utils.devices import to_device
 from ..data.batch import Batch
-from ..data.weights import weighted_mean
 from ..methods.counterfactual import CE, OnRefills, Pairs
 from ..probe import Network
-from .sampling import FeedbackSampler
-from .weighting import TermWeights
+from .active import ActiveTerms
 
 _MOST_REPLACED = 0.75
 
@@ -26,20 +23,19 @@ class Plan(NamedTuple):
     n_pairs: int
 
     @classmethod
-    def of(cls, weights: TermWeights, sampler: FeedbackSampler, batch_size: int) -> Self:
+    def of(cls, terms: ActiveTerms, batch_size: int) -> Self:
         # Fewer pairs than a quarter of a small batch make `consistency` too noisy.
         n_pairs = max(min(math.ceil(batch_size / 4), 16), batch_size // 8)
-        if sampler.may_replace:
-            names = [name for name, term in weights.terms.items() if isinstance(term.method, CE)]
-            lam = sum(float(weights.lam(name, sampler)) for name in names)
+        if terms.sampler.may_replace:
+            lam = sum(float(terms.lam(name)) for name, method in terms.methods.items() if isinstance(method, CE))
             return cls(int(batch_size * min(lam / (1 + lam), _MOST_REPLACED)), n_pairs)
-        if weights.is_fine_tuned or sampler.coverage.whole_words:  # there the rows as they are teach next to nothing
-            return cls(0, max(n_pairs, min(batch_size, 32)))
+        if terms.weights.is_fine_tuned or terms.sampler.coverage.whole_words:
+            return cls(0, max(n_pairs, min(batch_size, 32)))  # there the rows as they are teach next to nothing
         return cls(0, n_pairs)
 
 
 class PairedStep:
-    """Runs `rows`, which are as they were read, and the refills that `plan` asks for.
+    """Runs `rows`, which are as they were read, and the refills that their `Plan` asks for.
 
     Attributes
     ----------
@@ -51,20 +47,19 @@ class PairedStep:
 
     is_training = True
 
-    def __init__(
-        self, methods: Mapping[str, OnRefills], sampler: FeedbackSampler, network: Network, rows: Batch, plan: Plan
-    ) -> None:
-        self.methods, self.sampler, self.network = methods, sampler, network
-        refiller, size = sampler.refiller, len(rows)
+    def __init__(self, terms: ActiveTerms, network: Network, rows: Batch) -> None:
+        self.methods = methods = cast(dict[str, OnRefills], terms.methods)
+        self.sampler, self.network = terms.sampler, network
+        refiller, size = self.sampler.refiller, len(rows)
         self.batch = batch = refiller.augment(network.prepare(rows))
-        n_replaced, n_pairs = plan
+        n_replaced, n_pairs = Plan.of(terms, size)
 
         order = to_device(torch.from_numpy(refiller.rng.permutation(size)), network.device)
         unchanged, in_place = order.split([size - n_replaced, n_replaced])
         self.paired = self._to_pair(unchanged, n_pairs)
         self.unchanged = unchanged if n_replaced else None
 
-        chosen = sampler.weighed(batch.take(torch.cat([in_place, self.paired])))
+        chosen = self.sampler.weighed(batch.take(torch.cat([in_place, self.paired])))
         if chosen.weights is not None:
             chosen.weights[n_replaced:] = 1  # these were chosen by their weight
         self.refills = refiller.refill(refiller.lend(chosen), next(iter(methods.values())).refill)
@@ -80,11 +75,7 @@ class PairedStep:
 
     def values(self) -> dict[str, Tensor]:
         pairs = Pairs(self.network.task, self.refills, self.logits.index_select(0, self.paired), self.refilled)
-        values, weights = {name: method.of(pairs) for name, method in self.methods.items()}, self.refills.sample_weight
-        return {
-            name: weighted_mean(per_row, None if weights is None else weights[-len(per_row) :])
-            for name, per_row in values.items()
-        }
+        return {name: pairs.mean(method.of(pairs)) for name, method in self.methods.items()}
 
     def _to_pair(self, candidates: Tensor, count: int) -> Tensor:
         """Choosing a rare class more often has the same mean as weighing its few rows up, and far less noise."""

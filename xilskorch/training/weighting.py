@@ -1,7 +1,6 @@
-"""Which terms are in effect, and the λ of each."""
+"""The terms of a loss, and what training has learned about their λ."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,18 +8,14 @@ from torch import Tensor
 
 from .._utils.devices import widened
 from .._utils.modules import trainable_parameters
-from ..methods import Method
 from ..methods.base import Coverage
 from ..methods.counterfactual import OnRefills
 from .calibration import Calibration, Restraint, gradient_norm
 from .losses import Losses, require_finite
 from .prior import PriorTraining
 from .processes import Processes
-from .sampling import FeedbackSampler
 from .step import Step
 from .terms import is_auto, parse_terms
-
-Lam = float | Tensor  # a calibrated λ stays on the device
 
 
 class TermWeights:
@@ -46,26 +41,9 @@ class TermWeights:
         is_fine_tuned = has_refills and prior.is_fine_tuned
         self._assume(*processes.agree((is_trained, is_fine_tuned)))
 
-    def methods(self, sampler: FeedbackSampler) -> dict[str, Method]:
-        methods = {name: term.method for name, term in self.terms.items()}
-        if self.is_auto and self._revises_backgrounds(sampler):
-            del methods["consistency"]  # it would also pull the answers on real photos towards those on composites
-        return methods
-
-    def can_pair(self, sampler: FeedbackSampler) -> bool:
-        """Whether rows and refills share one pass. Composites must not set a fine-tuned module's batch statistics."""
-        return sampler.can_pair(self.methods(sampler).values()) and not self._revises_backgrounds(sampler)
-
-    def lam(self, name: str, sampler: FeedbackSampler) -> Lam:
-        if name in self.calibrations:
-            # A trained module takes a shortcut within a few steps, so there a term must pull from the start.
-            return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
-        method, lam = self.terms[name]
-        if lam == "auto":
-            lam = method.auto_lam(
-                replace(sampler.coverage, replaces_rows=sampler.may_replace and self.can_pair(sampler))
-            )
-        return float(lam)
+    def calibrated_lam(self, name: str) -> Tensor:
+        # A trained module takes a shortcut within a few steps, so there a term must pull from the start.
+        return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
 
     def calibrate(self, step: Step, losses: Losses, processes: Processes) -> None:
         """All processes take the same turns here, whether they have feedback or not, and end with the same λ."""
@@ -96,9 +74,6 @@ class TermWeights:
         self.restraint.restore(state["restraint"])
         for name, calibration in self.calibrations.items():
             calibration.restore(state[f"calibration.{name}"])
-
-    def _revises_backgrounds(self, sampler: FeedbackSampler) -> bool:
-        return self.is_fine_tuned and sampler.refiller.marks_backgrounds
 
     def _assume(self, is_trained: bool, is_fine_tuned: bool) -> None:
         self.is_trained, self.is_fine_tuned = is_trained, is_fine_tuned

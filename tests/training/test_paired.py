@@ -103,3 +103,10 @@ def test_a_common_class_of_weight_zero_does_not_stop_the_training(table):
     y = np.maximum(np.arange(len(X)) % 8 - 5, 0)
     net = quiet(mlp(n_out=3), class_weight={0: 0, 1: 1, 2: 1}, batch_size=16, max_epochs=5).fit(X, y, masks)
     assert np.mean(net.predict(X) == 0) < 0.1
+
+
+def test_a_batch_in_which_no_class_has_any_weight_gives_a_loss_of_zero(table):
+    criterion = XILLoss(mlp(), [], criterion=nn.CrossEntropyLoss(torch.tensor([0.0, 1.0])))
+    loss = criterion(torch.tensor(table[0][::2]), torch.tensor(table[1][::2])).loss
+    assert loss == 0
+    assert not gradient_of(loss, criterion.model).any()

@@ -12,7 +12,7 @@ import torch
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 from skorch.callbacks import InputShapeSetter
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._utils.devices import to_device
 from .._utils.memory import reusing_memory
@@ -337,16 +337,10 @@ class Estimator(OnAnyDevice):
         target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, logits.device)
         if weights is not None:
             weights = to_device(weights, logits.device, logits.dtype)
-        criterion = unwrapped(self.criterion_)
         if of_rows is not None:
             logits, target = logits.index_select(0, of_rows), target[of_rows]
-            if weights is not None:
-                weights = weights[of_rows]
-            elif isinstance(criterion, nn.CrossEntropyLoss | nn.NLLLoss) and criterion.weight is not None:
-                weights = logits.new_ones(len(logits))  # torch gives NaN if these few are all of a class of weight 0
-        if isinstance(criterion, nn.NLLLoss):
-            logits = logits.log_softmax(1)
-        return prediction_loss(self.criterion_ if weights is None else criterion, logits, target, weights)
+            weights = None if weights is None else weights[of_rows]
+        return prediction_loss(self.criterion_, logits, target, weights)
 
     # Predicting
 

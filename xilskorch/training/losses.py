@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._utils.modules import unwrapped
 from ..data.weights import share_of
 
 
@@ -54,9 +55,18 @@ def require_finite(name: str, number: float, remedy: str) -> None:
 
 
 def prediction_loss(criterion: Any, logits: Tensor, target: Tensor, sample_weight: Tensor | None) -> Tensor:
-    """A row with a weight of 2 counts as that row would twice."""
+    """A row with a weight of 2 counts as that row would twice. If no row has any weight, the loss is 0."""
+    bare = unwrapped(criterion)
+    if isinstance(bare, nn.NLLLoss):
+        logits = logits.log_softmax(1)
+    if sample_weight is None and isinstance(bare, nn.CrossEntropyLoss | nn.NLLLoss) and bare.weight is not None:
+        sample_weight = logits.new_ones(len(logits))  # torch gives NaN if all rows are of classes of weight 0
     if sample_weight is None:
         return criterion(logits, target)
+    return _weighted_loss(bare, logits, target, sample_weight)
+
+
+def _weighted_loss(criterion: Any, logits: Tensor, target: Tensor, sample_weight: Tensor) -> Tensor:
     if not hasattr(criterion, "reduction"):
         raise ValueError(
             "sample_weight needs each row's loss. Give the criterion an attribute `reduction` that may be 'none', as "

@@ -150,6 +150,7 @@ def test_a_key_changes_with_what_its_job_depends_on_and_nothing_else(tmp_path):
 
     folder = folder.rename(tmp_path / "there")
     assert changed("notes=[new]", "seeds=[5, 0]", "runs.plain.published={test_accuracy: 0.5}") == []
+    assert changed("threads=null") == changed("threads=all")
     assert changed("runs.plain.train.lr=0.1") == ["plain"]
     assert changed("threads=2") == changed("evaluate.rows=5") == [*before]
     (folder / "sweep_parts/scale.py").write_text("FACTOR = 3")

@@ -91,6 +91,11 @@ class Spec(Strict):
     def _name_alone(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
 
+    @field_validator("threads", mode="before")
+    @classmethod
+    def _unset_is_all(cls, given: Any) -> Any:
+        return "all" if given is None else given
+
     @classmethod
     def check(cls, contents: dict[str, Any]) -> Self:
         """A valid spec, with its runs expanded and narrowed down to `only`."""

@@ -4,6 +4,7 @@ import csv
 import io
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -109,3 +110,17 @@ def test_predicting_and_reading_files_change_no_setting_of_the_process(table, tm
     assert TextSteps().read([tmp_path / "long.csv"])[0][0] == long_text.strip()
     load_vision_model(str(tmp_path / "vit"))
     assert settings() == before
+
+
+def test_no_output_of_a_pass_outlives_the_next_one(table):
+    """Many small tensors that are kept between large ones fragment the heap."""
+    module, outputs, alive = mlp(), [], []
+
+    def watch(module, args, output):
+        alive.append(sum(earlier() is not None for earlier in outputs))
+        outputs.append(weakref.ref(output))
+
+    with context.examining(module, table[0].repeat(20, axis=0)) as examined, module.register_forward_hook(watch):
+        examined.probabilities(np.arange(len(examined.rows)))
+    assert len(alive) > 5
+    assert max(alive) == 0

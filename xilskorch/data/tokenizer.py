@@ -35,14 +35,8 @@ class Tokenizer:
 
     def spans(self, strings: list[str]) -> list[np.ndarray]:
         """For each text, the first character of each token and the one after its last. Special tokens have none."""
-        return [
-            *map(
-                without_spaces,
-                strings,
-                self.encode(strings, return_offsets_mapping=True)["offset_mapping"],
-                strict=True,
-            )
-        ]
+        offsets = self.encode(strings, return_offsets_mapping=True)["offset_mapping"]
+        return [*map(without_spaces, strings, offsets, strict=True)]
 
     def ids_of(self, word: str) -> list[int]:
         """The tokens that a word has in the middle of a text."""

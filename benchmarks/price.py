@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 import torch.nn.functional as F
 from common import arguments
-from races import seconds
+from races import kernel_seconds, seconds
 from tasks import BERT, TASKS, bert, resnet
 from transformers import AutoTokenizer
 
@@ -103,6 +103,17 @@ def epochs(name):
         yield {"batch": size, "plain ms": 1000 * plain * size / len(y), "estimator": default, "XILLoss": with_loss}
 
 
+def profiles():
+    """Where the milliseconds of a step in a loop go, at batch 32."""
+    for name, make in MODELS.items():
+        module, X, y, masks = make()
+        sides = [in_a_loop(module, X, y, given, 32) for given in (None, masks)]
+        plain, ratio = in_turns(*sides)
+        spent = np.array([plain, kernel_seconds(sides[0]), plain * ratio, kernel_seconds(sides[1])])
+        columns = ["plain ms", "of them in kernels", "XILLoss ms", "in kernels"]
+        yield {"model": name} | dict(zip(columns, 1000 * spent * 32 / len(y), strict=True))
+
+
 def race_on_leaves():
     """Whole revisions of one epoch more each, until one gets 94 % of the leaves on other backgrounds."""
     train, judged = leaves_data.load(options.validation)
@@ -143,7 +154,8 @@ def proof():
         yield {"rows": name} | dict(zip(["predict s", "audit", "compare"], times, strict=True))
 
 
-PARTS = {**{name: partial(epochs, name) for name in MODELS}, "leaves": race_on_leaves, "proof": proof}
+PARTS = {**{name: partial(epochs, name) for name in MODELS}, "leaves": race_on_leaves}
+PARTS |= {"profiles": profiles, "proof": proof}
 options = arguments(__doc__, PARTS)
 for part in options.parts:
     print(part, pd.DataFrame(PARTS[part]()).to_markdown(index=False, floatfmt=".3g"), sep="\n", end="\n\n", flush=True)

@@ -12,7 +12,7 @@ import skorch
 import torch
 import torch.nn.functional as F
 from catalogue import explainers
-from interfaces import interfaces
+from interfaces import commands, interfaces
 from races import race, seconds
 from tasks import resnet
 from torch import nn
@@ -156,7 +156,7 @@ def plain():
 
 PARTS = {
     part.__name__: part
-    for part in (paper, functional, table, resnet18, scoring, to_triple, plain, explainers, interfaces)
+    for part in (paper, functional, table, resnet18, scoring, to_triple, plain, explainers, interfaces, commands)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

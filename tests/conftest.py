@@ -4,6 +4,7 @@ import signal
 os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's estimator checks is skipped
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import settings
@@ -80,3 +81,25 @@ def table():
     X = (rng.normal(size=(120, 5)) + y[:, None] * [1, 1, 0, 0, 0]).astype(np.float32)
     X[:, -1] = 6 * y - 3
     return X, y, np.tile([False] * 4 + [True], (120, 1))
+
+
+@pytest.fixture
+def prices():
+    """X, y and masks of a table whose last column leaks the number to predict."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 5)).astype(np.float32)
+    y = X[:, 0] - X[:, 1] + 0.5 * rng.normal(size=400)
+    X[:, -1] = y
+    return X, y, np.eye(5, dtype=bool)[-1:]
+
+
+@pytest.fixture
+def findings():
+    """X, y and masks of a table. Its last column shows a drain, which nine in ten of the collapsed lungs have."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 5)).astype(np.float32)
+    collapse = X[:, 0] + 0.8 * rng.normal(size=1000) > 0
+    drain = collapse ^ (rng.random(1000) < 0.1)
+    X[:, -1] = 4 * drain - 2
+    y = pd.DataFrame({"collapse": collapse, "drain": drain, "mass": X[:, 1] > 0.5}, dtype=int)
+    return X, y, np.eye(5, dtype=bool)[-1:]

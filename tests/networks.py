@@ -4,11 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from xilskorch import XILClassifier
+from xilskorch import XILClassifier, XILRegressor
 
 
 def quiet(module, **params):
     return XILClassifier(module, **{"verbose": 0, "max_epochs": 2, "random_state": 0} | params)
+
+
+def quiet_regressor(module, **params):
+    return XILRegressor(module, **{"verbose": 0, "max_epochs": 2, "random_state": 0} | params)
 
 
 def weights(net):

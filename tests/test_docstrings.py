@@ -26,7 +26,7 @@ def test_a_docstring_is_whole_and_true(thing):
     text = inspect.cleandoc(thing.__doc__)
     headings = re.findall(r"^(\S[^:\n]*)", text.partition("---\n")[2], re.MULTILINE)
     described = {name.strip(" *") for heading in headings for name in heading.split(",")}
-    left_to_skorch = {"criterion", "optimizer", "train_split"} if thing is xilskorch.XILClassifier else set()
+    left_to_skorch = {"criterion", "optimizer", "train_split"} if hasattr(thing, "partial_fit") else set()
     assert set(inspect.signature(thing).parameters) - left_to_skorch <= described
 
     example = doctest.DocTestParser().get_doctest(text, dict(vars(sys.modules[thing.__module__])), "", None, None)

@@ -1,4 +1,4 @@
-"""Train classifiers to be right for the right reasons."""
+"""Train models to be right for the right reasons."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .checks import check_explainer, check_method
     from .data.columns import Columns
+    from .data.for_labels import ForLabels
     from .data.text_masks import Edits, Spans, Words
     from .data.with_masks import WithMasks
     from .discovery import Suspect, Suspects, scan
     from .estimators.classifier import XILClassifier
+    from .estimators.regressor import XILRegressor
     from .evaluation.auditing import audit
     from .evaluation.explaining import explain
     from .evaluation.faithful import faithfulness, randomisation_check
@@ -57,6 +59,7 @@ __all__ = [
     "Explainer",
     "Feedback",
     "FeedbackLoop",
+    "ForLabels",
     "MaskedAdversary",
     "Method",
     "Needs",
@@ -74,6 +77,7 @@ __all__ = [
     "Words",
     "XILClassifier",
     "XILLoss",
+    "XILRegressor",
     "audit",
     "check_explainer",
     "check_method",
@@ -95,6 +99,7 @@ __all__ = [
 ]
 _HOMES = {
     "data.columns": ["Columns"],
+    "data.for_labels": ["ForLabels"],
     "data.text_masks": ["Edits", "Spans", "Words"],
     "data.with_masks": ["WithMasks"],
     "refills.spreading": ["Spread", "spread_masks"],
@@ -113,6 +118,7 @@ _HOMES = {
     "evaluation.scorers": ["counterfactual_scorer", "reliance_scorer", "wr_scorer"],
     "discovery": ["Suspect", "Suspects", "scan"],
     "estimators.classifier": ["XILClassifier"],
+    "estimators.regressor": ["XILRegressor"],
     "interaction": ["Feedback", "FeedbackLoop", "SimulatedUser"],
     "checks": ["check_explainer", "check_method"],
     "experiments.data": ["load_data"],

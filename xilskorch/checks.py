@@ -144,9 +144,9 @@ class _Trial:
         self.masks, self.takes_ids = np.zeros(rows.shape, bool), self.network.traits.takes_ids
         self.masks[1:, ..., 1 : max(rows.shape[-1] // 2, 2)] = True
         self.rewards = ~self.masks & self.masks.any(tuple(range(1, self.masks.ndim)), keepdims=True)
-        self.classes = np.arange(self.network.traits.n_classes)
+        self.classes = np.arange(self.network.n_logits)
         self.X, self.y = X, order % len(self.classes)
-        self.rows = as_rows(X, self.y, self.masks, self.rewards).with_targets(self.classes)
+        self.rows = as_rows(X, self.y, self.masks, self.rewards).with_targets(self.network.task)
 
     def value(self, first: int = 0, seed: int = 0) -> Tensor:
         """In evaluation mode, since dropout and batch norm would tie the rows together."""

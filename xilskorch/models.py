@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ._utils.extras import import_transformers
+from .data.task import TaskName
+from .data.task.deciding import PROBLEM_TYPES
 
 
 class SelfSizing(nn.Module):
@@ -22,11 +24,13 @@ class SelfSizing(nn.Module):
         super().__init__()
         self.n_classes, self.options = n_classes, {"n_classes": n_classes, **options}  # what `load` rebuilds it from
 
-    def size_for(self, n_classes: int) -> None:
-        if self.n_classes is None and nn.parameter.is_lazy(self.head.weight):
-            if n_classes < 2:
-                raise ValueError("y has only one class. Add rows of another, or list all labels as classes=.")
-            self.head.out_features = n_classes
+    @property
+    def awaits_size(self) -> bool:
+        return self.n_classes is None and nn.parameter.is_lazy(self.head.weight)
+
+    def size_for(self, n_outputs: int) -> None:
+        if self.awaits_size:
+            self.head.out_features = n_outputs
 
 
 class ConvNet(SelfSizing):
@@ -151,7 +155,7 @@ def _waves(width: int, rows: int, columns: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], 1)
 
 
-def pretrained(name: str, n_classes: int) -> nn.Module:
+def pretrained(name: str, n_classes: int, task: TaskName | None = None) -> nn.Module:
     """A Hugging Face text or image classifier from the hub or a folder. A head of another size is made anew.
 
     Its weights are in float32, however they were stored.
@@ -161,6 +165,9 @@ def pretrained(name: str, n_classes: int) -> nn.Module:
     name : str
         A name on the hub, or a folder.
     n_classes : int
+        The number of outputs.
+    task : {"classification", "multi_label", "regression"}, default=None
+        What the head is for, in place of its own `problem_type`.
 
     Returns
     -------
@@ -171,13 +178,16 @@ def pretrained(name: str, n_classes: int) -> nn.Module:
     >>> resnet = pretrained("microsoft/resnet-18", n_classes=4)  # doctest: +SKIP
     """
     transformers = import_transformers()
-    for_text = (
-        type(transformers.AutoConfig.from_pretrained(name)) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
-    )
+    config = transformers.AutoConfig.from_pretrained(name)
+    if task is not None:
+        config.problem_type = PROBLEM_TYPES[task]
+    if config.num_labels != n_classes:
+        config.num_labels = n_classes
+    for_text = type(config) in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
     kind = transformers.AutoModelForSequenceClassification if for_text else transformers.AutoModelForImageClassification
     # Kernels from the hub hide their operations from explainers, and have no second derivative.
     return kind.from_pretrained(
-        name, num_labels=n_classes, ignore_mismatched_sizes=True, dtype=torch.float32, use_kernels=False
+        name, config=config, ignore_mismatched_sizes=True, dtype=torch.float32, use_kernels=False
     )
 
 

@@ -108,11 +108,9 @@ def test_marks_lost_to_truncation_are_reported():
         assert marked(Words(["film", "new york"]), texts) == ["", "film", "new"]
 
 
-def test_multi_label_heads_and_labels_are_refused():
+def test_a_head_for_several_labels_refuses_one_class_for_each_row():
     with pytest.raises(ValueError, match="multi_label_classification"):
         quiet(zoo.bert(problem_type="multi_label_classification")).fit(zoo.sentences(), [0, 1, 2, 0])
-    with pytest.raises(ValueError, match="Multi-label"):
-        quiet(zoo.bert()).fit(zoo.sentences(), np.ones((4, 3), int))
 
 
 @pytest.mark.parametrize("wrap", [list, tuple, np.array, pd.Series, pd.DataFrame, lambda X: pd.Series(X, [9, 8, 7, 6])])

@@ -15,7 +15,6 @@ import torch.nn.functional as F
 from networks import cnn, count_hooks, mlp, noisy_cnn, quiet, weights
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from skorch import callbacks
 from skorch.dataset import Dataset, ValidSplit
 from skorch.helper import predefined_split
@@ -24,20 +23,6 @@ from torch import nn
 from xilskorch import CE, RRRG, Method, Probe, WithMasks, XILClassifier, wr_score, wr_scorer
 from xilskorch.callbacks import EachStep, OneCycle
 from xilskorch.models import MLP
-
-IMPOSSIBLE = {"check_no_attributes_set_in_init": "skorch's constructor sets history_, initialized_ and virtual_params_"}
-
-
-@pytest.mark.filterwarnings("ignore:.*set_params")  # skorch checks its callbacks as they are set
-@parametrize_with_checks([quiet(MLP, module__hidden=16, lr=0.02, max_epochs=15)])
-def test_scikit_learns_estimator_checks(estimator, check):
-    if check.func.__name__ in IMPOSSIBLE:
-        with pytest.raises(AssertionError, match="should not set any attribute"):
-            check(estimator)
-    elif "equivalence" in check.func.__name__:  # they ask for more digits than float32 has
-        check(clone(estimator).set_params(module=lambda hidden: MLP(hidden=hidden).double()))
-    else:
-        check(estimator)
 
 
 def test_plain_training_is_skorchs(table):

@@ -18,7 +18,7 @@ from safetensors import safe_open
 from torch import nn
 from typer.testing import CliRunner
 
-from xilskorch import RRRG, Method, Penalty, XILClassifier, load_data
+from xilskorch import RRRG, Method, Penalty, XILClassifier, XILRegressor, load_data
 from xilskorch.augment import Crop
 from xilskorch.callbacks import OneCycle
 from xilskorch.cli import app
@@ -153,6 +153,17 @@ def test_a_model_of_format_1_still_answers_as_it_did(kind):
     expected = json.loads((STORED / "answers-1.json").read_text())[kind]
     assert net.predict(X).tolist() == expected["labels"]
     np.testing.assert_allclose(net.predict_proba(X), expected["probabilities"], atol=1e-5)
+
+
+def test_models_of_format_2_still_answer_as_they_did():
+    expected = json.loads((STORED / "answers-2.json").read_text())
+    numbers, labels = (
+        XILRegressor.load(STORED / "numbers-2.safetensors"),
+        XILClassifier.load(STORED / "labels-2.safetensors"),
+    )
+    np.testing.assert_allclose(numbers.predict(np.eye(3)), expected["numbers"], rtol=0, atol=1e-2)
+    np.testing.assert_allclose(labels.predict_proba(np.eye(3)), expected["labels"], atol=1e-5)
+    assert [*labels.output_classes_] == ["drain", "collapse"]
 
 
 def trained(folder, data, **rest):

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-from ..evaluation.context import examining
+from ..data.split import Split
+from ..interaction.selection import STRATEGIES
 from ..workspace import Workspace
 from .mark_editor import MarkEditor
 from .worker import Length, Worker
@@ -33,7 +34,9 @@ class Query(BaseModel):
 class Browser:
     def __init__(self, workspace: Workspace, worker: Worker, training: MarkEditor, test: MarkEditor) -> None:
         self.workspace, self.worker, self.editors = workspace, worker, {"training": training, "test": test}
-        self.labels = [*map(str, np.unique(workspace.train.y))]
+        train = workspace.train
+        self.labels = _labels_of(train)
+        self.strategies = [name for name in STRATEGIES if (name, train.task) != ("uncertainty", "regression")]
         self.wrong: dict[tuple[int, str], np.ndarray] = {}  # by model and part
 
     def find(self, query: Query) -> dict[str, Any]:
@@ -60,7 +63,7 @@ class Browser:
         if wanted:
             matches &= np.array([wanted in text for text in editor.view.searchable])
         if query.label is not None:
-            matches &= editor.rows.y.astype(str) == query.label
+            matches &= _has_label(editor.rows, query.label)
         if query.only == "wrong":
             matches &= self.worker.submit(lambda: self._is_wrong(query.part), Length.SELECTION).result()
         elif query.only == "by_hand":
@@ -73,6 +76,26 @@ class Browser:
     def _is_wrong(self, part: str) -> np.ndarray:
         key, rows = (self.workspace.revisions.index.current, part), self.editors[part].rows
         if key not in self.wrong:
-            with examining(self.workspace.models.get(), rows.X) as context:
-                self.wrong[key] = context.answers.argmax(1) != context.targets(rows.y)
+            self.wrong[key] = _wrong_rows(self.workspace.models.get().predict(rows.X), rows)
         return self.wrong[key]
+
+
+def _labels_of(rows: Split) -> list[str]:
+    if rows.task == "regression":
+        return []
+    return [*rows.y.columns] if rows.task == "multi_label" else [*map(str, np.unique(rows.y))]
+
+
+def _has_label(rows: Split, label: str) -> np.ndarray:
+    if rows.task == "multi_label" and label in rows.y:
+        return rows.y[label].to_numpy(bool)
+    return rows.written == label
+
+
+def _wrong_rows(predictions: np.ndarray, rows: Split) -> np.ndarray:
+    """A number counts as wrong if its error is larger than the root mean square of all."""
+    said, truth = (np.asarray(values).reshape(len(rows), -1) for values in (predictions, rows.y))
+    if rows.task != "regression":
+        return np.any(said != truth, axis=1)
+    errors = np.square(said - truth)
+    return np.any(errors > errors.mean(0), axis=1)

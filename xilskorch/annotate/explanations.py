@@ -38,11 +38,12 @@ class Explanations:
 
         def work() -> dict[str, Any]:
             net, X = self.models.get(model), view.rows.X[row : row + 1]
-            probabilities = net.predict_proba(X)[0]
+            with examining(net, X) as context:
+                ((prediction, probability),) = net.task.sayings(context.answers)
             weights = view.weights(row, net.explain(X, look_up("explainer", name, self.explainers))[0])
             return {
-                "prediction": str(net.classes_[probabilities.argmax()]),
-                "probability": float(probabilities.max()),
+                "prediction": prediction,
+                "probability": probability,
                 "weights": base64.b64encode(np.round(127 * strength(weights)).astype(np.int8).tobytes()).decode(),
             }
 

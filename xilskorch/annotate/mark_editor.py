@@ -41,7 +41,7 @@ class MarkEditor:
         return self.view.content(row) | {
             "number": self.first + row,
             "name": self.view.name(row),
-            "label": str(self.rows.y[row]),
+            "label": self.rows.written[row],
             "size": self.view.size(row),
             "is_test": self.first > 0,
         }

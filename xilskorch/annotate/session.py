@@ -7,7 +7,6 @@ from typing import Any
 
 from ..experiments.spec import Spec
 from ..experiments.spec_file import SpecError
-from ..interaction import STRATEGIES
 from ..workspace import Workspace
 from .background import BackgroundJob
 from .desk import Desk
@@ -45,7 +44,8 @@ class AnnotationSession:
             "kind": desk.kind,
             "epochs": workspace.models.fresh.max_epochs,
             "explainers": [*desk.explanations.explainers],
-            "strategies": [*STRATEGIES],
+            "task": workspace.train.task,
+            "strategies": desk.browser.strategies,
             "labels": desk.browser.labels,
             "job": job,
             "progress": min(self.job.progress, 1),

@@ -23,7 +23,7 @@ class Batch:
     masks: Tensor | None = None  # both kinds broadcast against x
     reward_masks: Tensor | None = None
     y: Any = None  # the labels that a DataLoader gave with this batch
-    target: Tensor | None = None  # the output that belongs to each row's label
+    target: Tensor | None = None  # each row's label as the task encodes it
     weights: Tensor | None = None  # how much each row's label counts in a term
     sample_weight: Tensor | None = None  # how much each row counts in the prediction loss and in every term
     present: Tensor | None = None  # False on padding; it broadcasts against x

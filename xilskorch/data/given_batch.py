@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 
 from .batch import Batch, MarkedWords
-from .masks import KINDS, Rule, align, check_masks, is_dict, is_text, refuse_several_texts
+from .for_labels import bare, labels_held_by
+from .masks import KINDS, Rule, align, check_masks, is_dict, is_text
+from .pairs import with_pairs_joined
 from .reading import as_rows, marked_words_of
 from .records import RecordReader
 from .rows import main_key
 from .sources import Arrays, to_tensor
+from .task import Classification, Regression, Task
 from .tokenizer import Tokenizer
 
 
@@ -20,6 +23,7 @@ class GivenBatch(NamedTuple):
     batch: Batch
     arguments: dict[str, Any]  # the keywords for `forward` that have no entry for each row
     marked_words: MarkedWords | None
+    masks_hold_for: list[Any] | None
 
 
 def read_batch(
@@ -31,20 +35,21 @@ def read_batch(
     if is_dict(x):
         x, own_labels, own_feedback, arguments = _split(x, records)
         y, given = own_labels if y is None else y, own_feedback | given
+    held, given = labels_held_by(*given.values()), {kind: bare(value) for kind, value in given.items()}
 
+    x = with_pairs_joined(x, has_tokenizer=tokenizer is not None)
     if is_text(x):
         rows = as_rows(x, None, **given, tokenizer=tokenizer, must_match=False)
         batch = rows.batch(np.arange(len(rows)))
     else:
         batch, unrelated = _of_numbers(x, given, tokenizer)
         arguments |= unrelated
-    batch.target = _targets(y, len(batch))
-    return GivenBatch(batch, arguments, marked_words_of(given, tokenizer))
+    batch.y = _labels(y, len(batch))
+    return GivenBatch(batch, arguments, marked_words_of(given, tokenizer), held)
 
 
 def _of_numbers(x: Any, given: dict[str, Any], tokenizer: Tokenizer | None) -> tuple[Batch, dict[str, Any]]:
     """The batch, and those entries of x that are not one for each row."""
-    refuse_several_texts(x)
     source = None
     entries: Mapping[Any, Any] = x if is_dict(x) else {None: x}
     if all(isinstance(values, Tensor) for values in entries.values()):
@@ -66,13 +71,33 @@ def _of_numbers(x: Any, given: dict[str, Any], tokenizer: Tokenizer | None) -> t
     return batch, unrelated
 
 
-def check_targets(targets: Tensor, n_classes: int) -> None:
-    """Targets on a GPU are left to its own check, since reading them would wait for it."""
-    if targets.is_cpu and not (targets.min() >= 0 and targets.max() < n_classes):
+def targets_of(labels: Tensor, task: Task, n_logits: int) -> Tensor:
+    """Labels on a GPU are left to its own checks, since reading them would wait for it."""
+    if isinstance(task, Classification):
+        return _class_numbers(labels, n_logits)
+    if labels.is_cpu or labels[0].numel() != n_logits:
+        return torch.from_numpy(task.encode(labels))
+    labels = labels.reshape(len(labels), -1)
+    return task.in_module_units(labels.double()) if isinstance(task, Regression) else labels.float()
+
+
+def _class_numbers(labels: Tensor, n_classes: int) -> Tensor:
+    if labels[0].numel() > 1:
         raise ValueError(
-            f"y must hold class numbers from 0 to {n_classes - 1}, but has {int(targets.min())} to "
-            f"{int(targets.max())}. Leave out the rows that have no label."
+            f"y must hold one class number for each of the {len(labels)} rows, but has shape {tuple(labels.shape)}. "
+            "For one-hot labels, pass y.argmax(1)."
         )
+    if labels.is_floating_point() and (labels != labels.round()).any():
+        raise ValueError(
+            "y must hold class numbers, but has fractions. Soft labels are not supported. For numbers to predict, "
+            "pass task='regression'."
+        )
+    if labels.is_cpu and not (labels.min() >= 0 and labels.max() < n_classes):
+        raise ValueError(
+            f"y must hold class numbers from 0 to {n_classes - 1}, but has {int(labels.min())} to "
+            f"{int(labels.max())}. Leave out the rows that have no label, or pass task='regression'."
+        )
+    return labels.flatten().long()
 
 
 def _split(x: Mapping[str, Any], records: RecordReader) -> tuple[Any, Any, dict[str, Any], dict[str, Any]]:
@@ -82,20 +107,15 @@ def _split(x: Mapping[str, Any], records: RecordReader) -> tuple[Any, Any, dict[
     return inputs, labels, feedback, arguments
 
 
-def _targets(y: Any, n_rows: int) -> Tensor:
+def _labels(y: Any, n_rows: int) -> Tensor:
     if y is None:
         raise ValueError("The loss needs labels. Pass y, or a dict with the entry 'labels' as x.")
     if not isinstance(y, Tensor) and np.asarray(y).dtype.kind not in "biuf":
-        raise ValueError(f"y must hold the number of each row's class, but got {y[0]!r}. Encode the labels first.")
-    targets = _with_gradients_allowed(torch.as_tensor(y))
-    if targets.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"y must hold one class number for each of the {n_rows} rows, but has shape {tuple(targets.shape)}. "
-            "For one-hot labels, pass y.argmax(1)."
-        )
-    if targets.is_floating_point() and (targets != targets.round()).any():
-        raise ValueError("y must hold class numbers, but has fractions. Soft labels are not supported.")
-    return targets.flatten().long()
+        raise ValueError(f"y must hold numbers, but got {y[0]!r}. Encode the labels first.")
+    labels = _with_gradients_allowed(y if isinstance(y, Tensor) else to_tensor(y))
+    if labels.shape[:1] != (n_rows,) or labels.ndim > 2:
+        raise ValueError(f"y must hold a label for each of the {n_rows} rows, but has shape {tuple(labels.shape)}.")
+    return labels
 
 
 def _with_gradients_allowed(values: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Feedback masks: what is accepted, and how it lines up with X."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,19 +32,6 @@ def is_text(X: Any) -> bool:
     if isinstance(X, pd.DataFrame | pd.Series | np.ndarray):
         return X.ndim > 0 and X.shape[1:] in ((), (1,)) and is_text(np.asarray(X)[:20].ravel().tolist())
     return isinstance(X, Sequence) and any(isinstance(x, str) for x in X[:20])
-
-
-def refuse_several_texts(X: Any) -> None:
-    """Rows with two strings each would be read as twice as many texts, or fail as numbers."""
-    if not isinstance(X, Sequence | np.ndarray | pd.Series) or isinstance(X, str) or not getattr(X, "ndim", 1):
-        return
-    first: Any = next(iter(X), None)
-    is_row = isinstance(first, tuple | list | np.ndarray) and len(first) > 1
-    if is_row and all(isinstance(cell, str) and re.search(r"[^\d\s.,eE+-]", cell) for cell in first):
-        raise ValueError(
-            f"Each row of X holds {len(first)} strings. For pairs of texts, pass the tokenizer's output: "
-            "tokenizer(firsts, seconds, padding=True, truncation=True). Encode a table's categories as numbers."
-        )
 
 
 class Rule(ABC):

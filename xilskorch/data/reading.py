@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, Subset
 
 from .batch import Batch, MarkedWords
-from .labels import check_labels
+from .for_labels import bare, held_for, labels_held_by
+from .labels import check_labels, column_names
 from .loaders import as_dataset, collate_of
-from .masks import KINDS, Rule, check_masks, has_marks, is_dict, is_text, refuse_several_texts
+from .masks import KINDS, Rule, check_masks, has_marks, is_dict, is_text
+from .pairs import TextPair, with_pairs_joined
 from .records import RecordReader
 from .rows import Rows, chunks, given_twice
 from .sources import Arrays, Collate, DatasetItems, to_tensor
@@ -47,8 +49,8 @@ def as_rows(
         X, y = X.X, X.y if y is None else y
     if isinstance(X, Batch):
         X, key = WithMasks(X.inputs, X.masks, X.reward_masks), X.key
-    X, given = _with_carried_masks(X, {"masks": masks, "reward_masks": reward_masks})
-    refuse_several_texts(X)
+    X, given, held = _with_carried_masks(X, {"masks": masks, "reward_masks": reward_masks})
+    X = with_pairs_joined(X, has_tokenizer=tokenizer is not None)
 
     source: Arrays | DatasetItems | Texts
     if isinstance(X, Dataset):
@@ -56,6 +58,7 @@ def as_rows(
         texts = None if tokenizer is None else _untokenized_texts(source)
         if texts is not None:
             carrier, own_labels = texts
+            given = {kind: held_for(masks, held) for kind, masks in given.items()}
             return as_rows(carrier, own_labels if y is None else y, **given, tokenizer=tokenizer)
     else:
         source = Texts(X, tokenizer) if is_text(X) else Arrays(X)
@@ -72,8 +75,9 @@ def as_rows(
         feedback |= {kind: value.resolve(source, tokenizer, must_match) for kind, value in rules.items()}
         rows = Rows(source, feedback, key)
     rows.tokenizer, rows.marked_words = tokenizer, marked_words_of(given, tokenizer)
+    rows.masks_hold_for = held
     if y is not None:
-        rows.labels = check_labels(y)
+        rows.labels, rows.label_columns = check_labels(y), column_names(y)
         if len(rows.labels) != len(rows):
             raise ValueError(f"X and y have inconsistent numbers of rows: {len(rows)} and {len(rows.labels)}.")
     return rows
@@ -88,30 +92,32 @@ def marked_words_of(given: Mapping[str, Any], tokenizer: Tokenizer | None) -> Ma
     return MarkedWords([tokenizer.ids_of(word) for word in masks.words] if masks.swap else [])
 
 
-def _with_carried_masks(X: Any, masks_by_kind: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """X without any `WithMasks` around it, and the kinds of masks that were given in either way."""
+def _with_carried_masks(X: Any, masks_by_kind: dict[str, Any]) -> tuple[Any, dict[str, Any], list[Any] | None]:
+    """X without any `WithMasks` around it, the masks that were given in either way, and the labels they hold for."""
     given = {kind: masks for kind, masks in masks_by_kind.items() if masks is not None}
     if isinstance(X, WithMasks):
         for kind in X.feedback.keys() & given.keys():
             raise ValueError(f"X carries {kind} in WithMasks, and {kind}= was given too. Drop one.")
         X, given = X.X, given | X.feedback
     X = as_dataset(X)
-    for kind in [kind for kind, masks in given.items() if is_dict(masks)]:
+    found = {kind: bare(given[kind]) for kind in KINDS if kind in given}
+    for kind in [kind for kind, masks in found.items() if is_dict(masks)]:
         refuse_rows_of_a_split(given[kind], kind)
-        given[kind] = from_rows(given[kind], kind, X)
-    return X, {kind: given[kind] for kind in KINDS if given.get(kind) is not None}
+        found[kind] = from_rows(found[kind], kind, X)
+    return X, {kind: masks for kind, masks in found.items() if masks is not None}, labels_held_by(*given.values())
 
 
 def _untokenized_texts(source: DatasetItems) -> tuple[WithMasks, Any] | None:
     """The texts and the labels of a Dataset of dicts that hold strings. Any masks in it are lists of spans."""
     first = source.items(np.arange(1))[0]
-    text_key = source.records.text_key(first) if is_dict(first) and source.collate is None else None
-    if text_key is None:
+    keys = source.records.text_keys(first) if is_dict(first) and source.collate is None else ()
+    if not keys:
         return None
     records, label_key = source.items(np.arange(len(source))), source.records.label_key(first)
     spans = {kind: Spans(record[kind] for record in records) for kind in KINDS if kind in first}
     labels = None if label_key is None else [record[label_key] for record in records]
-    return WithMasks([record[text_key] for record in records], **spans), labels
+    texts = [TextPair(*map(record.get, keys)) if len(keys) == 2 else record[keys[0]] for record in records]
+    return WithMasks(texts, **spans), labels
 
 
 def _with_rule_per_batch(rows: Rows, kind: str, rule: Rule, tokenizer: Tokenizer | None) -> Rows:

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from .masks import KINDS, to_array
+from .pairs import USUAL_PAIRS
 from .tokenizer import Tokenizer
 
 _LABEL_KEYS = "labels", "label", "y", "target"
@@ -38,15 +39,21 @@ class RecordReader:
         """A Hugging Face model names `labels` too, but only to compute a loss of its own."""
         return next((key for key in _LABEL_KEYS if key in record and (key == "labels" or key not in self.named)), None)
 
-    def text_key(self, record: Mapping[str, Any]) -> str | None:
-        """The entry that holds a row's text, if the row is not tokenized yet."""
+    def text_keys(self, record: Mapping[str, Any]) -> tuple[str, ...]:
+        """The entry that holds a row's text, or the two of its pair, if the row is not tokenized yet."""
         keys = [key for key, value in record.items() if isinstance(value, str) and key not in _LABEL_KEYS]
         if not keys or self.named.intersection(record) - {"labels"} or "input_ids" in record:
-            return None
+            return ()
+        for pair in USUAL_PAIRS:
+            if {*pair} <= {*keys}:
+                return pair
         usual = [key for key in keys if key in _TEXT_KEYS] or keys
         if len(usual) > 1:
-            raise ValueError(f"The rows have several texts, {usual}. Rename the one to classify to 'text'.")
-        return usual[0]
+            raise ValueError(
+                f"The rows have several texts, {usual}. Rename the one to classify to 'text', and the second of a pair "
+                "to 'text_pair'."
+            )
+        return (usual[0],)
 
     def split(self, batch: Mapping[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
         """The inputs, the labels or None, and the masks by kind, of a collated batch."""

@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .batch import TRIAL_ROWS, Batch, MarkedWords, outside_the_reward
-from .labels import check_labels, encode
+from .labels import check_labels
 from .lazy import SparseMasks
 from .masks import align, aligned_shape, marks_any, to_array
 from .sources import Arrays, DatasetItems, to_tensor
+from .task import Task
 from .texts import Texts
 from .tokenizer import Tokenizer
 from .weights import check_sample_weight
@@ -31,7 +32,9 @@ class Rows(Dataset):
         self.marked_words: MarkedWords | None = None
         self.index = np.arange(len(source))
         self.labels: np.ndarray | None = None
-        self.targets: np.ndarray | None = None  # the output that belongs to each label
+        self.label_columns: np.ndarray | None = None  # their names, if y has several
+        self.masks_hold_for: list[Any] | None = None  # some of those columns, if not all
+        self.targets: np.ndarray | None = None  # the labels as the task encodes them
         self.sample_weight: np.ndarray | None = None
         first = source.read(self.index[:1]).inputs
         shapes = {name: (len(source), *values.shape[1:]) for name, values in first.items()}
@@ -122,11 +125,15 @@ class Rows(Dataset):
         part.index = self.index[np.asarray(positions, dtype=int)]
         return part
 
-    def with_targets(self, classes: np.ndarray) -> Self:
+    def encoded(self, task: Task) -> np.ndarray:
+        """The targets that the rows' labels stand for."""
+        return task.encode(labelled(self), self.label_columns)
+
+    def with_targets(self, task: Task) -> Self:
         """A copy whose batches have targets."""
-        rows = copy.copy(self)
-        rows.targets = np.zeros(len(self.source), np.int64)
-        rows.targets[rows.index] = encode(labelled(rows), classes)
+        targets, rows = self.encoded(task), copy.copy(self)
+        rows.targets = np.zeros((len(self.source), *targets.shape[1:]), targets.dtype)
+        rows.targets[rows.index] = targets
         return rows
 
     def with_sample_weight(self, sample_weight: Any) -> Self:
@@ -181,9 +188,9 @@ def labelled(rows: Rows) -> np.ndarray:
         in_dataset = rows._survey[0]
         if in_dataset is None:
             raise ValueError(
-                "A classifier requires y to be passed, but the target y is None. Pass y, or a Dataset of (x, y)."
+                "The estimator requires y to be passed, but the target y is None. Pass y, or a Dataset of (x, y)."
             )
-        rows.labels = check_labels(in_dataset[:, 0] if in_dataset.shape[1:] == (1,) else in_dataset)
+        rows.labels = check_labels(in_dataset)
     return rows.labels[rows.index]
 
 

@@ -6,8 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .for_labels import bare, held_for
+from .labels import column_names
 from .masks import KINDS, is_text, marks_any
 from .modality import Modality, modality_of
+from .task import TASKS, Task, TaskName
 from .text_masks import Spans, Words
 from .with_masks import WithMasks, take, take_masks
 
@@ -19,7 +22,7 @@ class Split:
     Parameters
     ----------
     X : array of shape (N, ...)
-    y : array of shape (N,)
+    y : array of shape (N,), or a DataFrame with several labels or numbers
     masks, reward_masks : array of shape (N, ...), rule or None
         What must not matter, and what should.
     names, groups : array of shape (N,) or None
@@ -30,6 +33,9 @@ class Split:
         The steps that made X from files.
     order : array of shape (N,) or None
         For rows from files, their places there.
+    task : {"classification", "multi_label", "regression"}
+    only_for : list or None
+        The columns of y that the masks hold for, if not all.
 
     Examples
     --------
@@ -39,7 +45,7 @@ class Split:
     """
 
     X: Any
-    y: np.ndarray
+    y: Any
     masks: Any = None
     reward_masks: Any = None
     names: Any = None
@@ -47,6 +53,8 @@ class Split:
     cells: Any = None
     preprocessing: Any = None
     order: Any = None
+    task: TaskName = "classification"
+    only_for: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -63,12 +71,26 @@ class Split:
 
     @property
     def with_masks(self) -> WithMasks:
-        return WithMasks(self.X, self.masks, self.reward_masks)
+        return WithMasks(self.X, *(held_for(masks, self.only_for) for masks in (self.masks, self.reward_masks)))
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """What a split keeps the shares of: the classes, each row's rarest label, or ranges of the numbers."""
+        return self.y if self.task == "classification" else self._task.strata(self._task.encode(self.y))
+
+    @cached_property
+    def written(self) -> np.ndarray:
+        """Each row's label as text."""
+        return np.array(self._task.written(np.asarray(self.y)), object)
+
+    @property
+    def _task(self) -> Task:
+        return TASKS[self.task](column_names(self.y))
 
     @cached_property
     def marked(self) -> np.ndarray:
         """The positions of the rows that have a mask, or if there are no masks, a reward mask."""
-        masks = self.reward_masks if self.masks is None else self.masks
+        masks = bare(self.reward_masks if self.masks is None else self.masks)
         if masks is None:
             return np.arange(0)
         if isinstance(masks, Words):

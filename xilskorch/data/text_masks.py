@@ -12,6 +12,7 @@ import numpy as np
 
 from .lazy import SparseMasks
 from .masks import Rule
+from .pairs import SIDES, TextPair
 from .sources import Arrays
 from .texts import Texts
 from .tokenizer import Tokenizer
@@ -45,12 +46,7 @@ class _TextRule(Rule):
             mask = np.any([(starts < end) & (ends > start) for start, end in spans[row]], axis=0)
             if mask.any():
                 masks.append((row, mask))
-            is_read = ends > starts
-            first, last = starts[is_read].min(initial=len(texts[row])), ends.max(initial=0)
-            unread = (
-                texts[row][start : min(end, first)] + texts[row][max(start, last) : end] for start, end in spans[row]
-            )
-            n_cut += any(map(str.strip, unread))
+            n_cut += _has_unread_marks(texts[row], spans[row], tokens)
         if n_cut:
             warnings.warn(
                 f"{n_cut} of {len(texts)} texts have marks beyond the {width} tokens that the model reads. "
@@ -58,6 +54,16 @@ class _TextRule(Rule):
                 stacklevel=2,
             )
         return SparseMasks(masks, (len(texts), width))
+
+
+def _has_unread_marks(text: str, spans: Sequence[Span], tokens: np.ndarray) -> bool:
+    """Whether a mark lies before the first token of its text or after the last. A pair's are cut one by one."""
+    for begin, finish in map(text.extent, (0, 1)) if isinstance(text, TextPair) else [(0, len(text))]:
+        read = tokens[(tokens[:, 1] > tokens[:, 0]) & (tokens[:, 0] >= begin) & (tokens[:, 0] < finish)]
+        unread = (begin, read[:, 0].min(initial=finish)), (read[:, 1].max(initial=begin), finish)
+        if any(text[max(start, low) : min(end, high)].strip() for start, end in spans for low, high in unread):
+            return True
+    return False
 
 
 class Words(_TextRule):
@@ -71,6 +77,8 @@ class Words(_TextRule):
     swap : bool
         By default the words must not matter at all. With True, *which* of them is used must not matter, but that one
         is used may: refills exchange them for each other, and never leave one out or put one in.
+    only : {"first", "second"}, default=None
+        In pairs of texts, the one in which the words are marked. By default they are in both.
 
     Examples
     --------
@@ -78,8 +86,10 @@ class Words(_TextRule):
     [[(2, 6), (12, 20)]]
     """
 
-    def __init__(self, words: str | Iterable[str], swap: bool = False) -> None:
-        self.words, self.swap = [words] if isinstance(words, str) else list(words), swap
+    def __init__(self, words: str | Iterable[str], swap: bool = False, only: str | None = None) -> None:
+        self.words, self.swap, self.only = [words] if isinstance(words, str) else list(words), swap, only
+        if only not in (None, *SIDES):
+            raise ValueError(f"only must be 'first' or 'second', for that text of each pair, but got {only!r}.")
         if not self.words or not all(isinstance(word, str) and word.strip() for word in self.words):
             raise ValueError(f"Words takes a list of words or phrases, none of them empty, but got {words!r}.")
         if swap and len({word.casefold() for word in self.words}) < 2:
@@ -88,7 +98,17 @@ class Words(_TextRule):
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
         forms = {unicodedata.normalize(form, word) for word in self.words for form in ("NFC", "NFD")}
         pattern = re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
-        return [[match.span() for match in pattern.finditer(text)] for text in texts]
+        return [
+            [match.span() for extent in self._searched(text) for match in pattern.finditer(text, *extent)]
+            for text in texts
+        ]
+
+    def _searched(self, text: str) -> list[Span]:
+        if isinstance(text, TextPair):
+            return [text.extent(side) for side, name in enumerate(SIDES) if self.only in (None, name)]
+        if self.only:
+            raise ValueError(f"only={self.only!r} needs X as pairs of strings. Pass those, or leave it out.")
+        return [(0, len(text))]
 
     def resolve(self, source: Any, tokenizer: Tokenizer | None, must_match: bool = True) -> SparseMasks:
         if tokenizer is not None and isinstance(source, Arrays):
@@ -99,7 +119,7 @@ class Words(_TextRule):
         return super().resolve(source, tokenizer, must_match)
 
     def __repr__(self) -> str:
-        return f"Words({self.words}, swap=True)" if self.swap else f"Words({self.words})"
+        return f"Words({self.words}{', swap=True' * self.swap}{f', only={self.only!r}' if self.only else ''})"
 
 
 def _pattern(phrase: str) -> str:
@@ -144,6 +164,7 @@ class Spans(_PerRow):
     ----------
     entries : list of length N
         For each text, a list of `(start, end)` pairs that mark `text[start:end]`. It is empty without feedback.
+        In a pair of texts, a span is `("first", start, end)` or `("second", start, end)`.
 
     Examples
     --------
@@ -155,6 +176,8 @@ class Spans(_PerRow):
         found: list[Sequence[Span]] = []
         for row, (text, row_spans) in enumerate(self.paired(texts)):
             row_spans = [] if row_spans is None else row_spans
+            if isinstance(text, TextPair):
+                row_spans = [_in_pair(span, text, row) for span in row_spans]
             found.append(row_spans)
             if not all(np.shape(span) == (2,) and 0 <= span[0] < span[1] <= len(text) for span in row_spans):
                 raise ValueError(
@@ -164,13 +187,27 @@ class Spans(_PerRow):
         return found
 
 
+def _in_pair(span: Any, pair: TextPair, row: int) -> Any:
+    """A span that names its text, as one in the joined pair."""
+    if np.ndim(span) != 1 or len(span) != 3:
+        return span
+    side, start, end = span
+    begin, finish = pair.extent(side == SIDES[1])
+    if side not in SIDES or not 0 <= start < end <= finish - begin:
+        raise ValueError(
+            f"Row {row} of Spans has {span!r}. It must be ('first', start, end) or ('second', start, end), within that "
+            f"text. Their lengths are {len(pair.texts[0])} and {len(pair.texts[1])}."
+        )
+    return begin + start, begin + end
+
+
 class Edits(_PerRow):
     """The words of each text that an edit changed or removed. X must be strings.
 
     Parameters
     ----------
     entries : list of length N
-        For each text, an edited copy, or None without feedback.
+        For each text or pair, an edited copy, or None without feedback.
 
     Examples
     --------
@@ -179,7 +216,11 @@ class Edits(_PerRow):
     """
 
     def spans(self, texts: list[str]) -> list[Sequence[Span]]:
-        return [_changed(text, edited) if isinstance(edited, str) else [] for text, edited in self.paired(texts)]
+        found: list[Sequence[Span]] = []
+        for text, edited in self.paired(texts):
+            edited = TextPair(*edited) if np.shape(edited) == (2,) else edited
+            found.append(_changed(text, edited) if isinstance(edited, str) else [])
+        return found
 
 
 def _changed(text: str, edited: str) -> list[Span]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.extras import import_transformers
+from .pairs import TextPair
 from .words import without_spaces
 
 
@@ -31,12 +32,19 @@ class Tokenizer:
 
     def encode(self, strings: list[str], **options: Any) -> Mapping[str, list[Any]]:
         """The inputs of each text, without padding."""
-        return self.hugging_face(strings, truncation=True, max_length=self.limit, return_attention_mask=True, **options)
+        texts = [text.texts if isinstance(text, TextPair) else text for text in strings]
+        return self.hugging_face(texts, truncation=True, max_length=self.limit, return_attention_mask=True, **options)
 
     def spans(self, strings: list[str]) -> list[np.ndarray]:
         """For each text, the first character of each token and the one after its last. Special tokens have none."""
-        offsets = self.encode(strings, return_offsets_mapping=True)["offset_mapping"]
-        return [*map(without_spaces, strings, offsets, strict=True)]
+        encoded: Any = self.encode(strings, return_offsets_mapping=True)
+        found = []
+        for row, (text, offsets) in enumerate(zip(strings, encoded["offset_mapping"], strict=True)):
+            if isinstance(text, TextPair):
+                shifts = (text.extent(side or 0)[0] for side in encoded.sequence_ids(row))
+                offsets = [(start + shift, end + shift) for (start, end), shift in zip(offsets, shifts, strict=True)]
+            found.append(without_spaces(text, offsets))
+        return found
 
     def ids_of(self, word: str) -> list[int]:
         """The tokens that a word has in the middle of a text."""

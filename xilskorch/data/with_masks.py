@@ -11,9 +11,11 @@ from sklearn.utils import _safe_indexing
 from torch.utils.data import Dataset, Subset
 
 from .._utils.introspection import is_passed_through_a_split
+from .for_labels import ForLabels, held_for
 from .lazy import SparseMasks
 from .loaders import as_dataset
 from .masks import KINDS, Rule, Shape, align, check_masks, is_dict, is_text, to_array
+from .pairs import are_pairs
 from .text_masks import Spans
 
 
@@ -43,6 +45,8 @@ class WithMasks:
         self.reward_masks = self._checked(reward_masks, "reward_masks")
 
     def _checked(self, masks: Any, name: str) -> Any:
+        if isinstance(masks, ForLabels):
+            return held_for(self._checked(masks.masks, name), masks.labels)
         masks = from_rows(masks, name, self.X) if is_dict(masks) else masks
         if masks is None or (isinstance(masks, Rule) and not isinstance(masks, Sized)):
             return masks
@@ -87,13 +91,16 @@ class WithMasks:
         )
 
     def __repr__(self) -> str:
-        kinds = [f"{kind}={masks if isinstance(masks, Rule) else masks.shape}" for kind, masks in self.feedback.items()]
+        kinds = [
+            f"{kind}={masks if isinstance(masks, Rule | ForLabels) else masks.shape}"
+            for kind, masks in self.feedback.items()
+        ]
         return f"WithMasks({', '.join([f'X={self.shape}', *kinds])})"
 
 
 def take_masks(masks: Any, index: Any) -> Any:
     """The masks of some rows. A rule or a shared mask stays as it is."""
-    return masks[index] if hasattr(masks, "shape") and len(masks) > 1 else masks
+    return masks[index] if hasattr(masks, "shape") and masks.shape[0] > 1 else masks
 
 
 def take(X: Any, index: Any) -> Any:
@@ -113,7 +120,7 @@ def from_rows(masks: Mapping[Any, Any], name: str, X: Any) -> Any:
     for row in masks:
         if not (isinstance(row, Integral) and 0 <= int(row) < size):
             raise ValueError(f"{name} has the key {row!r}. Its keys must be positions in X, from 0 to {size - 1}.")
-    if is_text(X):
+    if is_text(X) or are_pairs(X):
         return Spans(masks.get(row) for row in range(size)) if masks else None
     checked = {row: check_row_mask(mask, name, X) for row, mask in masks.items() if mask is not None}
     shapes = {mask.shape[1:] for mask in checked.values()}
@@ -132,7 +139,7 @@ def check_row_mask(mask: Any, name: str, X: Any) -> Any:
     return check_masks(mask.to_frame().T if isinstance(mask, pd.Series) else to_array(mask)[None], name, X)
 
 
-def refuse_rows_of_a_split(masks: Mapping[Any, Any], name: str) -> None:
+def refuse_rows_of_a_split(masks: Any, name: str) -> None:
     """scikit-learn hands a dict to every fold as it is, where its keys would stand for other rows."""
     if is_passed_through_a_split(masks):
         raise ValueError(

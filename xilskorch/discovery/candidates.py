@@ -27,5 +27,7 @@ class Candidate:
     favoured: np.ndarray | None = None  # for words, the class that they suggest in each row of the sample, or -1
     stands_for: tuple[str, ...] = ()  # the marked columns of which it is a proxy
     columns: tuple[str, ...] = ()  # the names of a table's own columns that it consists of
+    side: int | None = None  # the text of a pair that it consists of
+    label: Any = None  # the column of y that it gives away, if y has several
     roams: bool = False
     prior: float = 1.0  # how much it looks like a shortcut, apart from the evidence

@@ -9,11 +9,13 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.masks import Rule
+from ..data.pairs import TextPair
 from ..data.reading import as_rows
 from ..data.rows import Rows
 from ..data.texts import Texts
 from ..evaluation.context import EvaluationContext
 from .candidates import Candidate
+from .questions import Question
 from .sample import Sample
 
 _MOST_ROWS, _FEWEST_ROWS, _ROWS_WITH_WORDS = 192, 32, 32
@@ -25,9 +27,11 @@ class Effects:
     Merely hiding a part of the subject also changes answers, but not in that direction.
     """
 
-    def __init__(self, context: EvaluationContext, sample: Sample, rng: np.random.Generator) -> None:
+    def __init__(
+        self, context: EvaluationContext, question: Question, sample: Sample, rng: np.random.Generator
+    ) -> None:
         self.context, self.sample, self.rng = context, sample, rng
-        self.outputs = context.task_for(context.labels).encode(sample.labels)  # of each class
+        self.chances, self.outputs = question.chances, question.columns_of(sample.labels, context)
         self.places = sample.held_out[
             : np.clip(len(context.rows) // 6, max(_FEWEST_ROWS, 2 * sample.n_classes), _MOST_ROWS)
         ]
@@ -37,6 +41,8 @@ class Effects:
     def of(self, candidate: Candidate) -> float:
         if candidate.favoured is not None:
             return self._of_words(candidate, candidate.favoured)
+        if candidate.side is not None:
+            return self._of_side(candidate.side)
         if candidate.masks_of is None and candidate.change is None:  # the model cannot see it
             return 0.0
         trial, donors = self._trial, iter(self.donors)
@@ -54,14 +60,28 @@ class Effects:
             return replace(batch, x=x.to(batch.x))
 
         everyone = np.arange(len(self.places))
-        shifts = trial.probabilities(everyone, exchanged) - self._trial.answers
-        gains = shifts[everyone, self.outputs[self.sample.classes[self.places][self.donors]]]
+        gains = self._gains(trial.probabilities(everyone, exchanged))
         is_given = np.isin(self.donors, refiller.annotated) if candidate.masks_of else np.ones(len(everyone), bool)
         return max(float(gains[is_given].mean()), 0.0) if is_given.any() else 0.0
 
     @cached_property
     def _trial(self) -> EvaluationContext:
         return self._on(self.places)
+
+    def _gains(self, answers: np.ndarray) -> np.ndarray:
+        """For each tested row, how much more these answers give to its donor's class than its own answers do."""
+        shifts = self.chances(answers) - self.chances(self._trial.answers)
+        return shifts[np.arange(len(shifts)), self.outputs[self.sample.classes[self.places][self.donors]]]
+
+    def _of_side(self, side: int) -> float:
+        source: Any = self._trial.rows.source
+        exchanged = []
+        for own, donor in zip(source.strings, self.donors, strict=True):
+            texts = [*own.texts]
+            texts[side] = source.strings[donor].texts[side]
+            exchanged.append(TextPair(*texts))
+        trial = replace(self._trial, rows=as_rows(exchanged, tokenizer=self._trial.rows.tokenizer))
+        return max(float(self._gains(trial.answers).mean()), 0.0)
 
     def _of_words(self, candidate: Candidate, favoured: np.ndarray) -> float:
         """They are left out of texts that have them, and put into texts of other classes. The larger shift counts."""
@@ -74,11 +94,9 @@ class Effects:
         if not len(refiller.annotated):  # they lie past what the model reads
             return 0.0
         first, others = np.split(np.arange(len(trial.rows)), [len(having)])
-        shifts = [
-            (trial.answers[first] - trial.probabilities(first, lambda batch: refiller.refill(batch, "neutral")))[
-                first, outputs
-            ]
-        ]
+        as_they_are = self.chances(trial.answers)
+        without = self.chances(trial.probabilities(first, lambda batch: refiller.refill(batch, "neutral")))
+        shifts = [(as_they_are[first] - without)[first, outputs]]
         if len(others):
             lenders: list[int] = []
 
@@ -87,7 +105,7 @@ class Effects:
                 lenders.extend(refiller.last_donors)
                 return changed
 
-            gains = trial.probabilities(others, lent) - trial.answers[others]
+            gains = self.chances(trial.probabilities(others, lent)) - as_they_are[others]
             shifts.append(gains[np.arange(len(others)), outputs[np.minimum(lenders, len(outputs) - 1)]])
         return max(0.0, *(float(shift.mean()) for shift in shifts))
 

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,9 @@ import torch
 from tqdm import tqdm
 
 from .._utils.randomness import seeded
+from ..data.pairs import TextPair
+from ..data.task import TASKS
+from ..data.task.deciding import task_shown_by
 from ..evaluation.context import EvaluationContext
 from .candidates import Candidate
 from .columns import search_columns
@@ -21,8 +25,10 @@ from .grids.canvas import MOST_POSITIONS
 from .grids.searching import search_grids
 from .phrases import search_phrases
 from .pictures import as_html
+from .questions import Question, questions_of
 from .reading import frame_of, keys_of, looking_at, read_like, texts_of, with_features, word_vectors
-from .sample import Sample
+from .sample import Sample, TooFewRows
+from .sides import search_sides
 from .suspects import Suspect, Suspects
 
 _MOST_TEXTS, _MOST_TABLE_ROWS, _MOST_GRIDS, _MOST_GRID_POSITIONS = 20_000, 6000, 4000, 2**22
@@ -38,8 +44,8 @@ def scan(net: Any, X: Any, y: Any = None, masks: Any = None, *, random_state: in
         As in `audit`: anything with `predict_proba` will do. With None, the data alone is scanned.
     X : any X of `XILClassifier`, with N rows
         Usually the training rows.
-    y : array of shape (N,), default=None
-        The labels. They may be left out if X is a Dataset that has them.
+    y : array of shape (N,) or (N, K), default=None
+        The labels or numbers. Each column is scanned by itself. They may be left out if X is a Dataset that has them.
     masks : array, dict or rule, default=None
         What is already marked. Marked columns and regions are passed over, so that what they hide comes up: a
         column's proxies, or a second thing that roams.
@@ -84,22 +90,45 @@ class Scan:
         with looking_at(net, self.X, y, masks) as context, seeded(seed), torch.inference_mode(False), torch.no_grad():
             self.rows, self.modality = context.rows, context.network.traits.modality
             self.read = partial(read_like, net)
-            self.sample = self._sample(context.labels)
-            self.candidates = self._search(context, order, tell)
+            task = (
+                context.task if net is not None else TASKS[task_shown_by(context.labels, None)](self.rows.label_columns)
+            )
+            self.written = np.array(task.written(context.labels), object)
+            self.samples: dict[Any, tuple[Question, Sample]] = {}  # by the column of y, or under None
+            self.candidates: list[Candidate] = []
+            for question, sample in self._sampled(questions_of(self.rows, task)):
+                self.samples[question.label] = question, sample
+                found = self._search(context, sample, order, tell)
+                self.candidates += (
+                    found if question.label is None else [_of_label(one, question.label) for one in found]
+                )
 
     def suspects(self, net: Any, tell: Tell = lambda stage: None) -> Suspects:
         effects: list[Any] = [None] * len(self.candidates)
         if net is not None and self.candidates:
             with looking_at(net, self.X, self.y) as context:
-                measure = Effects(context, self.sample, np.random.default_rng(self.seed))
+                rng = np.random.default_rng(self.seed)
+                measures = {label: Effects(context, *asked, rng) for label, asked in self.samples.items()}
                 for number, candidate in enumerate(self.candidates):
                     tell(f"the model's answers, {number + 1} of {len(effects)}")
-                    effects[number] = measure.of(candidate)
+                    effects[number] = measures[candidate.label].of(candidate)
         found = [Suspect(*pair, self.rows, self.read) for pair in zip(self.candidates, effects, strict=True)]
         return Suspects(found, self.as_html)
 
     def as_html(self, suspects: Sequence[Suspect]) -> str:
-        return as_html(suspects, self.rows, self.modality, self.cells)
+        return as_html(suspects, self.rows, self.written, self.modality, self.cells)
+
+    def _sampled(self, questions: list[Question]) -> list[tuple[Question, Sample]]:
+        """A label that too few rows have is passed over, if there are others."""
+        sampled, refusal = [], None
+        for question in questions:
+            try:
+                sampled.append((question, self._sample(question.classes)))
+            except TooFewRows as error:
+                refusal = error
+        if refusal and not sampled:
+            raise refusal
+        return sampled
 
     def _sample(self, y: np.ndarray) -> Sample:
         rng = np.random.default_rng(self.seed)
@@ -116,21 +145,29 @@ class Scan:
         sample = Sample.of(y, most, rng)
         return sample.without_copies(keys_of(self.rows.subset(sample.positions)))
 
-    def _search(self, context: EvaluationContext, order: np.ndarray | None, tell: Tell) -> list[Candidate]:
-        positions = self.sample.positions
+    def _search(
+        self, context: EvaluationContext, sample: Sample, order: np.ndarray | None, tell: Tell
+    ) -> list[Candidate]:
+        positions = sample.positions
         rows = self.rows.subset(positions)
         if self.modality.is_grid:
-            return search_grids(rows, self.sample, self.modality, tell)
+            return search_grids(rows, sample, self.modality, tell)
         if self.modality.kind == "text":
             tell("words")
             texts, are_ids = texts_of(rows, context.network)
-            return search_phrases(texts, self.sample, word_vectors(context), are_ids)
+            pairs = [text for text in texts if isinstance(text, TextPair)]
+            sides = search_sides(pairs, sample) if len(pairs) == len(texts) else ()
+            return [*search_phrases(texts, sample, word_vectors(context), are_ids), *sides]
         tell("columns")
         table = frame_of(self.X)
         is_as_read = table is not None and table.shape == self.rows.shape
         is_missing = table.iloc[positions].isna().to_numpy() if table is not None and is_as_read else None
         sources = table.attrs.get("sources", {}) if table is not None else {}
-        return search_columns(rows, self.sample, sources, is_missing, positions if order is None else order[positions])
+        return search_columns(rows, sample, sources, is_missing, positions if order is None else order[positions])
+
+
+def _of_label(candidate: Candidate, label: Any) -> Candidate:
+    return replace(candidate, name=f"{candidate.name}, for {label}", label=label)
 
 
 @contextmanager

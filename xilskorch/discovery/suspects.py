@@ -27,7 +27,9 @@ class Suspect:
     name : str
         What it is, for people. For words and columns, it contains them.
     kind : {"patch", "background", "span", "words", "column", "property"}
-        A property is what no mask can cover, such as the brightness.
+        A property is what no mask can cover, such as the brightness, or one whole text of a pair.
+    label : str, int or None
+        The column of y that it gives away, if y has several.
     rows : ndarray
         The positions of its clearest examples.
     association : float
@@ -51,6 +53,7 @@ class Suspect:
         self.key, self.rows = candidate.name, candidate.rows  # the key does not depend on what is marked
         self.name = f"{self.key}, a proxy of {' and '.join(candidate.stands_for)}" if candidate.stands_for else self.key
         self.kind: Kind = candidate.kind
+        self.label = candidate.label
         self.association, self.effect = candidate.association.score, effect
         self.candidate, self._scanned, self._read = candidate, scanned, read
 

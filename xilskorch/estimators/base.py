@@ -1,7 +1,7 @@
-"""A skorch classifier that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
+"""A skorch net that behaves like scikit-learn's: any labels and data, seeds, and clean failures."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Self
@@ -11,6 +11,7 @@ import skorch.dataset
 import torch
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
+from skorch import NeuralNet
 from skorch.callbacks import InputShapeSetter
 from torch import Tensor
 
@@ -19,21 +20,22 @@ from .._utils.memory import reusing_memory
 from .._utils.modules import has_batch_norm, has_lazy_layers, to_full_precision, unwrapped, use_dense_gradients
 from .._utils.randomness import child_seed, seeded
 from ..data.batch import Batch
-from ..data.labels import name_outputs, resolve_classes
+from ..data.labels import name_outputs
 from ..data.loaders import as_dataset
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.rows import Rows, labelled
-from ..data.task import Classification
+from ..data.task import Task
+from ..data.task.deciding import note_task
 from ..data.with_masks import WithMasks
 from ..models import SelfSizing
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
+from ..probe.inspection import check_outputs
 from ..training.learning_rate import RATES, safe_rate
-from ..training.losses import check_criterion, prediction_loss
+from ..training.losses import criterion_for, prediction_loss
 from ..training.prior import PriorTraining
 from ..training.processes import Processes
 from .accelerated import device_of, spare_criterion, wait_for_lazy_layers, wrap_for_training
-from .class_weights import weigh_classes
 from .devices import OnAnyDevice
 from .fit_params import forward_arguments
 from .interrupts import noting_ctrl_c
@@ -42,32 +44,40 @@ from .skorch_rows import SkorchRows, TrainValid
 
 
 class Estimator(OnAnyDevice):
-    """The part of `XILClassifier` that has nothing to do with explanations."""
+    """The part of the estimators that has nothing to do with explanations. A subclass supplies the task."""
 
-    class_weight: Any
     random_state: Any
     tokenizer: Any
     mixed_precision_ = False
+    class_weight_: Tensor | None = None
     virtual_params_: dict[str, Any]
     passed_kernel_trial_ = False  # in the fit of a model that was saved
     fitted_attributes: tuple[str, ...] = (
-        *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_"),
+        *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_", "task_"),
         *("n_features_in_", "feature_names_in_", "input_key_", "passed_kernel_trial_"),
     )
 
     @property
-    def output_classes_(self) -> np.ndarray:
-        """The label of each of the module's outputs."""
-        return super().classes_
+    def task(self) -> Task:
+        """What the model is for. Before a fit, that is what its module says."""
+        raise NotImplementedError
+
+    def _learn_task(self, network_for: Callable[[int], Network], rows: Rows, classes: Any) -> None:
+        """Settle `task`. `network_for` inspects the module, which gets that many outputs if it sizes itself."""
+        raise NotImplementedError
+
+    def _weigh_labels(self, train: Rows) -> None:
+        """Prepare the criterion for these training rows."""
+
+    def _check_labels(self, y: Any) -> None:
+        """Look at y as it was given."""
+
+    def _finish_fit(self) -> None:
+        note_task(unwrapped(self.module_), self.task)
 
     @property
-    def classes_(self) -> np.ndarray:
-        """The labels in sorted order, which scikit-learn takes the columns of `predict_proba` to be in."""
-        return np.sort(self.output_classes_)
-
-    @property
-    def _task(self) -> Classification:
-        return Classification(getattr(self, "output_classes_", None))
+    def _criterion(self) -> Any:
+        return criterion_for(self.task, self.criterion_)
 
     # Initialising
 
@@ -84,7 +94,6 @@ class Estimator(OnAnyDevice):
 
     def initialize_criterion(self) -> Self:
         self.criterion_ = self._own_instance("criterion")
-        check_criterion(self.criterion_)
         spare_criterion(self)
         return self
 
@@ -113,12 +122,14 @@ class Estimator(OnAnyDevice):
 
     def set_params(self, **params: Any) -> Self:
         """A fitted model keeps its weights, unless `module` or `module__*` is set. That leaves it unfitted."""
-        is_fitted = self.initialized_ and hasattr(self, "classes_inferred_")
+        is_fitted = self.initialized_ and (hasattr(self, "classes_inferred_") or hasattr(self, "task_"))
         if is_fitted and any(key.partition("__")[0] == "module" for key in params):
             forget(self)
         elif is_fitted:
             self._set_in_place({key: params.pop(key) for key in [*params] if _would_reset_module(key)})
-        if self.initialized_:  # skorch would refuse these, or forget them at the next fit
+        if not self.initialized_:  # skorch would refuse an instance
+            vars(self).update({key: params.pop(key) for key in ("module", "criterion") if key in params})
+        else:  # skorch would refuse these, or forget them at the next fit
             for key in [key for key in params if key.startswith(("iterator_", "dataset"))]:
                 setattr(self, key, params.pop(key))
             self.__dict__.update(
@@ -177,7 +188,7 @@ class Estimator(OnAnyDevice):
         return TrainValid(self._with_targets(train), None if valid is None else self._with_targets(valid))
 
     def _with_targets(self, dataset: Any) -> Rows:
-        return SkorchRows.of(self.get_rows(dataset).with_targets(self.output_classes_))
+        return SkorchRows.of(self.get_rows(dataset).with_targets(self.task))
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         name = "iterator_train" if training else "iterator_valid"
@@ -221,6 +232,7 @@ class Estimator(OnAnyDevice):
                 groups = {"groups": fit_params.pop("groups")} if "groups" in fit_params else {}
                 arguments = forward_arguments(self, fit_params, X)
                 rows = self.get_rows(X, y, **feedback, training=True)
+                self._check_labels(y)
                 if sample_weight is not None:
                     rows = rows.with_sample_weight(sample_weight)
                 to_full_precision(self.module_)
@@ -230,25 +242,29 @@ class Estimator(OnAnyDevice):
                 self._learn_shapes(X, rows, classes, arguments)
                 wrap_for_training(self, had_lazy_layers)
                 parts = self.get_split_datasets(rows, rows.y, **groups)
-                self.class_weight_ = None if self.class_weight is None else self._weigh_classes(parts.train)
-                yield parts, arguments
+                self._weigh_labels(parts.train)
+                try:
+                    yield parts, arguments
+                finally:
+                    self._finish_fit()
 
     def _learn_shapes(self, X: Any, rows: Rows, classes: Any, arguments: dict[str, Any]) -> None:
-        """Size the module's lazy layers, and find the label of each output."""
-        labels, module = labelled(rows), unwrapped(self.module_)
-        fitted = getattr(self, "classes_inferred_", None)
-        if fitted is not None and np.array_equal(classes, self.classes_):
-            classes = fitted  # scikit-learn's callers know the sorted labels only
-        known: Any = next((given for given in (classes, self.classes, fitted) if given is not None), None)
-        for other in (self.classes, fitted):
-            if other is not None and not np.array_equal(known, other):
-                raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
-        if isinstance(module, SelfSizing):
-            module.size_for(len(np.unique(labels) if known is None else known))
-        network = inspect_module(module, rows.head(), arguments, StatedModality.by(self), training=True)
+        """Size the module's lazy layers, and find what each output stands for."""
+        module = unwrapped(self.module_)
+
+        def network_for(n_outputs: int) -> Network:
+            if isinstance(module, SelfSizing):
+                module.size_for(n_outputs)
+            network = inspect_module(module, rows.head(), arguments, StatedModality.by(self), training=True)
+            self.traits_ = network.traits
+            return network
+
+        self._learn_task(network_for, rows, classes)
+        network = Network(module, self.traits_, arguments, task=self.task)
+        check_outputs(network)
         self.traits_ = with_fast_kernels(network, rows, training=True).traits
-        self.classes_inferred_ = resolve_classes(labels, self.traits_.n_classes, module, known)
-        name_outputs(module, self.classes_inferred_)
+        if self.task.classes is not None:
+            name_outputs(module, self.task.classes)
         self.input_key_ = rows.key
         if rows.key is None and not hasattr(self, "n_features_in_"):
             table = X.X if isinstance(X, WithMasks) else X
@@ -265,15 +281,6 @@ class Estimator(OnAnyDevice):
         for group in self.optimizer_.param_groups:
             if group.get("auto_lr"):
                 group["lr"] = self.lr_
-
-    def _weigh_classes(self, train: Rows) -> Tensor:
-        criterion = unwrapped(self.criterion_)
-        is_set = getattr(self.criterion, "weight", None) is not None or "weight" in self.get_params_for("criterion")
-        if is_set or not hasattr(criterion, "weight"):
-            raise ValueError("class_weight needs a criterion with a `weight` that is not already set.")
-        weights, network = weigh_classes(self.class_weight, train, self.output_classes_), self._network()
-        criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
-        return criterion.weight.cpu()
 
     def _train(self, parts: TrainValid, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
         self.interrupted_in_callback_ = False
@@ -309,14 +316,16 @@ class Estimator(OnAnyDevice):
             ).traits
         return self.traits_
 
-    def _network(self, batch: Batch | None = None, arguments: dict[str, Any] | None = None) -> Network:
+    def _network(
+        self, batch: Batch | None = None, arguments: dict[str, Any] | None = None, task: Task | None = None
+    ) -> Network:
         return Network(
             self.module_,
             self.traits_ if batch is None else self.traits_for(batch, arguments),
             arguments or {},
             autocast=torch.bfloat16 if self.mixed_precision_ and self.module_.training else None,
             read=self.get_rows,
-            task=self._task,
+            task=task or self.task,
         )
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
@@ -334,40 +343,36 @@ class Estimator(OnAnyDevice):
     def _prediction_loss(self, logits: Tensor, y_true: Any, X: Any, of_rows: Tensor | None = None) -> Tensor:
         is_as_read = isinstance(X, Batch) and X.y is y_true
         known, weights = (X.target, X.sample_weight) if is_as_read else (None, None)
-        target = to_device(torch.from_numpy(self._task.encode(y_true)) if known is None else known, logits.device)
+        target = torch.from_numpy(self.task.encode(y_true)) if known is None else known
+        target = to_device(target, logits.device, logits.dtype if target.is_floating_point() else None)
         if weights is not None:
             weights = to_device(weights, logits.device, logits.dtype)
         if of_rows is not None:
             logits, target = logits.index_select(0, of_rows), target[of_rows]
             weights = None if weights is None else weights[of_rows]
-        return prediction_loss(self.criterion_, logits, target, weights)
+        return prediction_loss(self._criterion, logits, target, weights)
 
     # Predicting
 
     def _get_predict_nonlinearity(self) -> Any:
         self.check_is_fitted()
-        return _softmax if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
+        return self._as_answers if self.predict_nonlinearity == "auto" else super()._get_predict_nonlinearity()
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each label in `classes_`, as `(N, K)`."""
-        probabilities = super().predict_proba(X)
-        failed = np.flatnonzero(np.isnan(probabilities).reshape(len(probabilities), -1).any(1))
+    def _as_answers(self, logits: Tensor) -> Tensor:
+        return self.task.answers(logits.to(torch.promote_types(logits.dtype, torch.float32)))
+
+    def _answers(self, X: Any) -> np.ndarray:
+        answers = NeuralNet.predict_proba(self, X)
+        failed = np.flatnonzero(np.isnan(answers).reshape(len(answers), -1).any(1))
         if len(failed):
             raise ValueError(
-                f"The model's output is NaN in {len(failed)} of {len(probabilities)} rows, first in row {failed[0]}. "
+                f"The model's output is NaN in {len(failed)} of {len(answers)} rows, first in row {failed[0]}. "
                 "Either those rows have values far larger than it was trained on, or its weights are damaged."
             )
-        if hasattr(self, "classes_") and probabilities.shape[1:] == self.classes_.shape:
-            return probabilities[:, np.argsort(self.output_classes_)]
-        return probabilities
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable label of each row."""
-        outputs = self.predict_proba(X).argmax(1)
-        return self.classes_[outputs] if hasattr(self, "classes_") else outputs
+        return answers
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy. A Dataset's own labels serve when y is left out."""
+        """As in scikit-learn: accuracy, or R². A Dataset's own labels serve when y is left out."""
         X = as_dataset(X)
         return super().score(X, labelled(self.get_dataset(X)) if y is None else y, sample_weight)
 
@@ -391,7 +396,3 @@ def _can_fuse(groups: list[dict[str, Any]], options: dict[str, Any]) -> bool:
 
 def _whole_batch(batch: Any) -> Any:
     return batch
-
-
-def _softmax(logits: Tensor) -> Tensor:
-    return logits.softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))

@@ -1,44 +1,36 @@
-"""The estimator: skorch's training loop with the explanation terms in its loss."""
+"""The estimator for one class in each row, or for several labels."""
 
-import os
 import warnings
-from collections.abc import Mapping, Sized
-from contextlib import nullcontext, suppress
-from dataclasses import replace
-from pathlib import Path
-from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from skorch.callbacks import LRScheduler
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+from skorch import NeuralNetClassifier
 from torch import Tensor, nn
 
-from .. import storage
-from .._utils.modules import total_norm
-from ..callbacks import OneCycle
-from ..data.batch import Batch
-from ..data.fingerprints import fingerprints
-from ..data.loaders import as_dataset
-from ..data.rows import Rows
-from ..data.with_masks import WithMasks
-from ..evaluation.explaining import explain
-from ..training.learning_rate import RATES
-from ..training.losses import Losses
-from ..training.precision import check_mixed_precision, gains_from_bfloat16
-from ..training.prior import PriorTraining
-from ..training.processes import Processes
-from ..training.terms import is_auto, term_params, with_term_params
-from .base import Estimator
-from .fit_state import FitState
-from .history import record_terms, summarise_epoch
-from .rollback import forget
-from .skorch_rows import TrainValid
+from .._utils.devices import to_device
+from .._utils.modules import unwrapped
+from ..data.labels import check_flags, resolve_classes
+from ..data.rows import Rows, labelled
+from ..data.task import Classification, MultiLabel, Task
+from ..data.task.deciding import require_task, stated_task
+from ..models import SelfSizing
+from ..probe import Network
+from ..training.losses import criterion_for
+from .class_weights import weigh_classes, weigh_labels
+from .outputs import task_with_names
+from .with_terms import XILEstimator
+
+_ONE_HOT_ROWS = 30  # with fewer, rows may have one label each by chance
 
 
-class XILClassifier(Estimator):
+class XILClassifier(XILEstimator, NeuralNetClassifier):
     """A skorch classifier whose loss is L_pred + Σ λ_i L_i, with terms L_i that act on feedback masks.
+
+    A y with several columns of zeros and ones gives each row several labels.
 
     Parameters
     ----------
@@ -60,11 +52,11 @@ class XILClassifier(Estimator):
     channel_axis : {"auto", 1, -1, None}
         The axis of X that holds the channels of series and images, or None if it has none.
     class_weight : dict, "balanced" or None
-        As in scikit-learn.
+        As in scikit-learn. With several labels, it weighs the rows that have each against those that do not.
     augment : callable, "crop", "flip", a list of those, or None
         `(x, masks) -> (x, masks)` for training batches, so that a crop or a flip moves the masks too.
     tokenizer : Hugging Face tokenizer, its name, or None
-        With it, X may be strings. They are padded per batch and explained by word.
+        With it, X may be strings or pairs of them. They are padded per batch and explained by word.
     random_state : int, RandomState or None
         Seeds initialisation, shuffling, dropout and refills, and leaves the global generators as they were.
     mixed_precision : "auto" or bool
@@ -83,9 +75,10 @@ class XILClassifier(Estimator):
     module_ : nn.Module
         The trained module, in evaluation mode and free of hooks.
     classes_ : ndarray of shape (K,)
-        The labels in sorted order, which is that of the columns of `predict_proba`.
+        The labels in sorted order, which is that of the columns of `predict_proba`. With several labels in each row it
+        is `[0, 1]` for each, as in scikit-learn's forests.
     output_classes_ : ndarray of shape (K,)
-        The label of each of the module's outputs.
+        The label of each of the module's outputs. For several labels, those are y's columns.
     xil_ : list of (method, λ)
         The terms in effect. `history` has a column with each one's value before λ.
     spread_ : dict
@@ -103,20 +96,10 @@ class XILClassifier(Estimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"masks": True, "reward_masks": True, "xil": True, "sample_weight": True}
-    __metadata_request__partial_fit: ClassVar = {**__metadata_request__fit, "classes": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
-
-    fitted_attributes = (
-        *Estimator.fitted_attributes,
-        *("xil_", "spread_", "mixed_precision_", "trained_on_", "preprocessing_"),
-    )
-    preprocessing_: Any = None
-    # What `module` was built with, if it is an instance by now.
-    module_options_: Mapping[str, Any] = MappingProxyType({})
-    left_out_: tuple[str, ...] = ()  # the parameters that the file of a loaded model could not hold
-    trained_on_: np.ndarray | None = None  # the fingerprints of the training rows, which `save` leaves out
-    fit_state_: FitState | None = None
+    task_: Task  # only for several labels
+    label_weight_: Tensor | None = None
+    label_dtype_ = "int64"
+    fitted_attributes = (*XILEstimator.fitted_attributes, "label_weight_", "label_dtype_")
 
     def __init__(
         self,
@@ -138,248 +121,130 @@ class XILClassifier(Estimator):
         train_split: Any = None,
         **kwargs: Any,
     ) -> None:
-        nested = _pop_term_params(kwargs)
-        super().__init__(module, criterion=criterion, optimizer=optimizer, lr=lr, train_split=train_split, **kwargs)
-        self.xil = with_term_params(xil, nested) if nested else xil
-        self.feedback_batch_size = feedback_batch_size
-        self.spread = spread
-        self.modality = modality
-        self.channel_axis = channel_axis
-        self.class_weight = class_weight
-        self.augment = augment
-        self.tokenizer = tokenizer
-        self.random_state = random_state
-        self.mixed_precision = mixed_precision
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        masks: Any = None,
-        reward_masks: Any = None,
-        xil: Any = None,
-        sample_weight: Any = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Train from the start, or go on if `warm_start` is set.
-
-        Parameters
-        ----------
-        X : array of shape (N, ...), DataFrame, dict, list of str, Dataset, DataLoader or WithMasks
-        y : array of shape (N,), default=None
-            The labels. They may be left out if X is a Dataset that has them.
-        masks, reward_masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
-            What must not matter, and what should. An array has X's shape, with or without the channel axis. A dict is
-            `{row: mask}`, and a rule is `Columns`, `Words`, `Spans` or `Edits`.
-        xil : "auto" or list, default=None
-            It overrides the constructor's for this call.
-        sample_weight : array of shape (N,), default=None
-            How much each row counts in the prediction loss and in every term.
-        **fit_params
-            `epochs`, `groups` for `train_split`, and keywords for the module's `forward`.
-
-        Returns
-        -------
-        self
-        """
-        if not self.warm_start:
-            forget(self)
-        return self.partial_fit(
-            X, y, None, masks, reward_masks, xil, sample_weight, _routing_method="fit", **fit_params
+        super().__init__(
+            module,
+            xil=xil,
+            feedback_batch_size=feedback_batch_size,
+            spread=spread,
+            modality=modality,
+            channel_axis=channel_axis,
+            augment=augment,
+            tokenizer=tokenizer,
+            random_state=random_state,
+            mixed_precision=mixed_precision,
+            criterion=criterion,
+            optimizer=optimizer,
+            lr=lr,
+            train_split=train_split,
+            **kwargs,
         )
+        self.class_weight = class_weight
 
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any = None,
-        classes: Any = None,
-        masks: Any = None,
-        reward_masks: Any = None,
-        xil: Any = None,
-        sample_weight: Any = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Train for `max_epochs` more epochs. If that fails, the model is as it was before the call.
+    @property
+    def task(self) -> Task:
+        if hasattr(self, "task_"):
+            return self.task_
+        if not hasattr(self, "classes_inferred_") and stated_task(unwrapped(self.module_)) == "multi_label":
+            return MultiLabel()
+        return Classification(getattr(self, "output_classes_", None))
 
-        Parameters
-        ----------
-        X, y, masks, reward_masks, xil, sample_weight, **fit_params
-            As in `fit`.
-        classes : array of shape (K,), default=None
-            All labels in the order of the module's outputs, if the first y lacks some.
+    @property
+    def output_classes_(self) -> np.ndarray:
+        """The label of each of the module's outputs."""
+        return NeuralNetClassifier.classes_.fget(self)
 
-        Returns
-        -------
-        self
-        """
-        if self.left_out_:
+    @property
+    def classes_(self) -> Any:
+        """The labels in sorted order, which scikit-learn takes the columns of `predict_proba` to be in."""
+        if hasattr(self, "task_"):
+            return [np.arange(2) for _ in self.output_classes_]
+        return np.sort(self.output_classes_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each label in `classes_`, or of each of y's columns, as `(N, K)`."""
+        probabilities, task = self._answers(X), self.task
+        if (
+            isinstance(task, Classification)
+            and task.classes is not None
+            and probabilities.shape[1:] == task.classes.shape
+        ):
+            return probabilities[:, np.argsort(task.classes)]
+        return probabilities
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row. For several labels, a 1 for each that is more probable than not."""
+        probabilities = self.predict_proba(X)
+        if isinstance(self.task, MultiLabel):
+            return self.task.labels_for(probabilities).astype(self.label_dtype_)
+        return Classification(getattr(self, "classes_", None)).labels_for(probabilities)
+
+    def _learn_task(self, network_for: Callable[[int], Network], rows: Rows, classes: Any) -> None:
+        labels, module = labelled(rows), unwrapped(self.module_)
+        if hasattr(self, "classes_inferred_") and (labels.ndim == 2) != hasattr(self, "task_"):
+            raise ValueError(f"y has shape {labels.shape}, but the model {self.task.in_words}. Call fit to start anew.")
+        require_task(module, "multi_label" if labels.ndim == 2 else "classification")
+        known = self._known_classes(classes)
+        if labels.ndim == 2:
+            self._learn_labels(network_for(labels.shape[1]), rows, known)
+            return
+        n_classes = len(np.unique(labels) if known is None else known)
+        if n_classes < 2 and isinstance(module, SelfSizing) and module.awaits_size:
+            raise ValueError("y has only one class. Add rows of another, or list all labels as classes=.")
+        self.classes_inferred_ = resolve_classes(labels, network_for(n_classes).n_logits, module, known)
+
+    def _known_classes(self, given: Any) -> Any:
+        fitted = getattr(self, "classes_inferred_", None)
+        if fitted is not None and np.array_equal(given, self.classes_):
+            given = fitted  # scikit-learn's callers know the sorted labels only
+        known: Any = next((own for own in (given, self.classes, fitted) if own is not None), None)
+        for other in (self.classes, fitted):
+            if other is not None and not np.array_equal(known, other):
+                raise ValueError(f"classes={known} differs from the model's {other}. Call fit to start anew.")
+        return known
+
+    def _learn_labels(self, network: Network, rows: Rows, known: Any) -> None:
+        flags = check_flags(labelled(rows))
+        if len(flags) >= _ONE_HOT_ROWS and (flags.sum(1) == 1).all() and not hasattr(self, "task_"):
             warnings.warn(
-                f"This model was saved without its {', '.join(self.left_out_)}, and now trains with the defaults. "
-                "Pass them to load to train as before.",
+                "Each row of y has exactly one label, but y is taken to allow several. For one-hot labels, pass "
+                "y.argmax(1).",
                 stacklevel=2,
             )
-        X, xil = as_dataset(X), self.xil if xil is None else xil
-        feedback = {"masks": masks, "reward_masks": reward_masks}
-        try:
-            with self._fitting(X, y, feedback, sample_weight, classes, fit_params) as (parts, arguments):
-                self._train(self._begin_fit(parts, xil, arguments), X, y, fit_params)
-        finally:
-            self.fit_state_ = None
-        return self
+        self.task_ = task_with_names("multi_label", network, rows, known)
+        self.classes_inferred_ = np.asarray(self.task_.classes)
+        self.label_dtype_ = (flags.dtype if flags.dtype.kind != "O" else np.dtype(int)).name
 
-    def get_rows(
-        self, X: Any, y: Any = None, masks: Any = None, reward_masks: Any = None, training: bool = False
-    ) -> Rows:
-        """A model that a spec trained takes a DataFrame with the columns of its file."""
-        frame = X.X if isinstance(X, WithMasks) else X
-        if isinstance(frame, pd.DataFrame) and hasattr(self.preprocessing_, "from_frame"):
-            prepared = self.preprocessing_.from_frame(frame)
-            X = WithMasks(prepared, X.masks, X.reward_masks) if isinstance(X, WithMasks) else prepared
-        return super().get_rows(X, y, masks, reward_masks, training)
-
-    def explain(self, X: Any, explainer: Any = "input_gradient", target: Any = None) -> Any:
-        """One map per row, for the predicted class or the label `target`. See `xilskorch.explain`."""
-        return explain(self, X, explainer, target)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one safetensors file, with no pickle in it."""
-        storage.save(self, Path(path))
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], module: Any = None, **params: Any) -> Self:
-        """Read a model that `save` wrote, onto the CPU. Nothing is unpickled, and no name in the file is imported.
-
-        Bundled and Hugging Face modules are rebuilt. Any other needs its class or an instance as `module`.
-        `params` replace the saved parameters.
-        """
-        return storage.load(cls, Path(path), module, params)
-
-    def get_params(self, deep: bool = True, **kwargs: Any) -> dict[str, Any]:
-        params = super().get_params(deep=deep, **kwargs)
-        with suppress(TypeError, ValueError):  # as in scikit-learn, a bad value is reported by fit
-            params |= term_params(self.xil) if deep else {}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        nested = _pop_term_params(params)
-        if nested:
-            params["xil"] = with_term_params(params.get("xil", self.xil), nested)
-        super().set_params(**params)
-        if self.left_out_:
-            self.left_out_ = tuple(name for name in self.left_out_ if name not in params)
-        if "xil" in params and self.fit_state_:  # a callback changes the terms in mid-fit
-            self.fit_state_.set_terms(self.xil)
-            self.xil_ = self.fit_state_.terms_as_given()
-        return self
-
-    def _begin_fit(self, parts: TrainValid, xil: Any, arguments: dict[str, Any]) -> TrainValid:
-        """Choose the rate and set up the terms. It returns the rows with the masks that the terms read."""
-        train, valid = parts
-        check_mixed_precision(self.mixed_precision)
-        self.mixed_precision_ = not is_auto(self.mixed_precision) and bool(self.mixed_precision)
-        network = self._network(arguments=arguments)
-        prior = PriorTraining(network, train)
-        self._choose_rate(prior, Processes(network.parallel))
-        self.fit_state_ = fit = FitState(self, xil, train, prior, self._batch_size(train, "iterator_train"))
-        fit.report_blank_masks(is_first_fit=not self.history)
-        fit.refuse_whole_masks()
-        # Plain training stays equal to skorch's, and the paper's way of training stays exact.
-        if is_auto(self.mixed_precision) and fit.methods and fit.sampler.is_auto:
-            self.mixed_precision_ = fit.processes.agree(gains_from_bfloat16(prior))
-        self.xil_, self.spread_ = fit.terms_as_given(), fit.spread
-        return TrainValid(fit.rows, valid.with_outside_masked() if valid and is_auto(xil) else valid)
-
-    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Self:
-        has_lowered_rate = self.lr == "auto" and getattr(self, "lr_", RATES[0]) < RATES[0]
-        self.planned_epochs_ = n_epochs = self.max_epochs if epochs is None else epochs  # callbacks are not told
-        if self.fit_state_ and has_lowered_rate and n_epochs:
-            batches = self.get_iterator(self.fit_state_.rows, training=True)
-            has_scheduler = any(isinstance(callback, LRScheduler | OneCycle) for _, callback in self.callbacks_)
-            n_steps = n_epochs * len(batches) if isinstance(batches, Sized) and not has_scheduler else None
-            self.fit_state_.protect_learning(n_steps, last_epoch=len(self.history) + n_epochs)
-        return super().fit_loop(X, y, epochs, **fit_params)
-
-    def run_single_epoch(self, iterator: Any, training: bool, *args: Any, **kwargs: Any) -> None:
-        super().run_single_epoch(iterator, training, *args, **kwargs)
-        fit = self.fit_state_
-        if training and fit:  # before validation, so that the last scores are those of the final module
-            fit.processes.share_buffers(fit.network.eager)
-            if fit.retreat and len(self.history) == fit.retreat.last_epoch:
-                fit.retreat.settle()
-
-    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        fit, x = self.fit_state_, batch[0]
-        if fit and fit.first_epoch is not None and isinstance(x, Batch):
-            fit.first_epoch.append(fingerprints(x))
-        with fit.pace.step(self.optimizer_) if fit and fit.pace and self.lr == "auto" else nullcontext():
-            return super().train_step(batch, **fit_params)
-
-    def infer(self, x: Any, **fit_params: Any) -> Tensor:
-        """The logits `(N, K)` of a batch. In a fit, the same pass serves the terms."""
-        fit = self.fit_state_
-        if not (fit and isinstance(x, Batch) and x.target is not None):
-            return super().infer(x, **fit_params)
-        step = fit.loss.run(fit.terms, self._network(x, fit_params), x, is_training=torch.is_grad_enabled())
-        fit.step = x, step
-        return step.logits
-
-    def get_loss(self, y_pred: Tensor, y_true: Any, X: Any = None, training: bool = False) -> Tensor:
-        """L_pred + Σ λ_i L_i, for the batch X that `infer` has just run."""
-        fit = self.fit_state_
-        if fit is None or fit.step is None or fit.step[0] is not X:
-            return super().get_loss(y_pred, y_true, X=X, training=training)
-        step, fit.step = fit.step[1], None
-        prediction = self._prediction_loss(y_pred, y_true, X, of_rows=step.unchanged)  # the others count in `ce`
-        losses = fit.loss.add_terms(fit.terms, prediction, step, fit.processes)
-        if fit.unread is None:
-            record_terms(self.history, losses.read().terms, training)
-        else:
-            fit.unread.append(losses)
-        return losses.total if training else losses.total.detach()
-
-    def evaluation_step(self, batch: Any, training: bool = False) -> Tensor:
-        x, y = batch  # a scoring callback may predict on rows that have targets, which needs no probe
-        return super().evaluation_step((replace(x, target=None) if isinstance(x, Batch) else x, y), training)
-
-    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        """The step waits for the device once, after the backward pass and before the weights change."""
-        (x, y), fit = batch, self.fit_state_
-        if not (fit and isinstance(x, Batch)):
-            return super().train_step_single(batch, **fit_params)
-        self._set_training(True)
-        fit.unread = unread = list[Losses]()
-        logits = self.infer(x, **fit_params)
-        loss = self.get_loss(logits, y, X=x, training=True).reshape(())
-        fit.unread = None
-
-        norms = []
-        if fit.methods and not fit.terms.share_one_pass:
-            # Naming the parameters spares the gradient in the input, and the graph that leads only there.
-            parameters = [parameter for _, parameter in self.get_all_learnable_params() if parameter.requires_grad]
-            loss.backward(inputs=parameters)
-            norms = [total_norm([p.grad for p in parameters if p.grad is not None]).to(loss)]
-        else:
-            loss.backward()
-        terms, fetched = (unread[0] if unread else Losses(loss)).read(loss, *norms)
-        if not fetched[1:].isfinite().all():
-            names = " + ".join(fit.methods)
-            raise FloatingPointError(f"Training stopped because the gradient of {names} is not finite. Lower λ.")
-        record_terms(self.history, terms, training=True)
-        return {"loss": fetched[0], "y_pred": logits.detach()}
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        fit = self.fit_state_
-        if fit is None:
+    def _weigh_labels(self, train: Rows) -> None:
+        self.class_weight_ = self.label_weight_ = None
+        if self.class_weight is None:
             return
-        seen = fit.end_first_epoch()
-        if seen is not None:
-            self.trained_on_ = seen if self.trained_on_ is None else np.union1d(self.trained_on_, seen)
-        self.xil_ = fit.terms_as_given()
-        summarise_epoch(self.history, fit.methods, fit.processes)
+        criterion, network = unwrapped(self.criterion_), self._network()
+        key = "pos_weight" if isinstance(self.task, MultiLabel) else "weight"
+        is_set = getattr(self.criterion, key, None) is not None or key in self.get_params_for("criterion")
+        if is_set or not hasattr(unwrapped(self._criterion), key):
+            raise ValueError(f"class_weight needs a criterion with a `{key}` that is not already set.")
+        if isinstance(self.task, MultiLabel):
+            weights = weigh_labels(self.class_weight, train, self.task)
+            self.label_weight_ = torch.tensor(weights, dtype=network.dtype)
+            if hasattr(criterion, key):
+                criterion.pos_weight = self.label_weight_.to(network.device)
+        else:
+            weights = weigh_classes(self.class_weight, train, self.output_classes_)
+            criterion.weight = torch.tensor(weights, dtype=network.dtype, device=network.device)
+            self.class_weight_ = criterion.weight.cpu()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"fit_state_": None}  # a checkpoint must not hold the data
+    @property
+    def _criterion(self) -> Any:
+        weights = self.label_weight_
+        if weights is not None:
+            weights = to_device(weights, next(self.module_.parameters()).device)
+        return criterion_for(self.task, self.criterion_, weights)
 
+    def _check_labels(self, y: Any) -> None:
+        if getattr(y, "shape", ())[1:] == (1,) and not isinstance(y, Tensor):
+            column_or_1d(y, warn=True)
 
-def _pop_term_params(params: dict[str, Any]) -> dict[str, Any]:
-    return {key: params.pop(key) for key in list(params) if key.startswith("xil__")}
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from skorch import NeuralNetClassifier
+from skorch import NeuralNet
 
 from .._utils.devices import resolve_device
 
 
-class OnAnyDevice(NeuralNetClassifier):
+class OnAnyDevice(NeuralNet):
     """The parameter stays "auto", so that a clone or a pickle chooses anew wherever it runs."""
 
     device: Any

@@ -21,7 +21,7 @@ from ..training.loss import XILLoss
 from ..training.losses import Losses
 from ..training.pacing import Pace, Retreat, peak_for
 from ..training.paired import PairedStep
-from ..training.prior import PriorTraining, class_counts
+from ..training.prior import PriorTraining
 from ..training.processes import Processes
 from ..training.sampling import FeedbackSampler, kinds_for
 from ..training.step import Step
@@ -74,8 +74,7 @@ class FitState:
                     f"{name} needs {method.feedback}, but none were given. Call fit(X, y, {method.feedback}=...), "
                     "or pass xil=[] for plain training."
                 )
-        class_weight = 1 if self.sampler.class_weight is None else self.sampler.class_weight
-        weights.begin(self.prior, self.processes, class_counts(self.rows, self.network.traits.n_classes) * class_weight)
+        weights.begin(self.prior, self.processes, self.prior.tally(self.sampler.class_weight))
         self.loss.weights, self.terms = weights, ActiveTerms(weights, self.sampler)
         if self.drawable_kinds:
             with evaluating(self.network.eager):

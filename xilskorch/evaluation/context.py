@@ -27,11 +27,13 @@ from ..data.masks import to_array
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.rows import Rows, chunks, labelled
-from ..data.task import Classification
+from ..data.task import Classification, Regression, Task
 from ..data.with_masks import WithMasks
 from ..explainers import Explainer
 from ..probe import Layout, Needs, Network, Probe, inspect_module, with_fast_kernels
-from .opaque import as_network
+from ..probe.inspection import check_outputs
+from .opaque import as_network, can_answer
+from .tasks import task_of
 
 _PATIENCE = 2  # seconds before a progress bar shows
 
@@ -69,19 +71,19 @@ class EvaluationContext:
 
     @cached_property
     def answers(self) -> np.ndarray:
-        """The probabilities of all rows as they are."""
+        """The probabilities or the predicted numbers of all rows as they are."""
         return self.probabilities(np.arange(len(self.rows)))
 
     @torch.no_grad()
     def probabilities(self, positions: np.ndarray, change: Callable[[Batch], Batch] | None = None) -> np.ndarray:
         """The answers `(N, K)` for some rows, each batch of which may be changed first."""
         # Small results that were kept one by one would split the freed memory of each batch, and none would be reused.
-        logits = torch.empty(len(positions), self.network.traits.n_classes, dtype=torch.float64)
+        logits = torch.empty(len(positions), self.network.n_logits, dtype=torch.float64)
         for part, (_, batch) in zip(logits.split(self.rows_per_pass), self.batches(positions), strict=False):
             part.copy_(self.network(change(batch) if change else batch))
         if not logits.isfinite().all():
             raise ValueError("The model's output is not finite. Check its weights.")
-        return self.network.task.probabilities(logits).numpy()
+        return self.network.task.answers(logits).numpy()
 
     def was_trained_on(self) -> np.ndarray:
         """For each row, whether the model is known to have been trained on it."""
@@ -96,11 +98,16 @@ class EvaluationContext:
     def rows_per_pass(self) -> int:
         return Layout(self.rows.shape[1:], self.network.traits).rows_per_pass
 
-    def task_for(self, y: np.ndarray) -> Classification:
-        """The task with the label of each output. For a bare module they follow from y, as they would in a fit."""
-        n_outputs, known = self.network.traits.n_classes, self.network.task.classes
-        fits = known is not None and len(known) == n_outputs
-        return Classification(resolve_classes(y, n_outputs, self.network.eager, known if fits else None))
+    @cached_property
+    def task(self) -> Task:
+        """The network's, with the label of each output. For a bare classifier they follow from y, as in a fit."""
+        return self._task_for(self.labels)
+
+    @cached_property
+    def true_targets(self) -> np.ndarray:
+        """Numbers are in y's units, as the answers are."""
+        task = self.task
+        return self.rows.encoded(Regression(task.classes) if isinstance(task, Regression) else task)
 
     def targets(self, target: Any) -> np.ndarray | None:
         """The output to explain in each row, for one label or one per row."""
@@ -109,7 +116,14 @@ class EvaluationContext:
         labels, size = np.atleast_1d(to_array(target)), len(self.rows)
         if labels.shape not in ((1,), (size,)):
             raise ValueError(f"target must be one label or {size} of them, but has shape {labels.shape}.")
-        return np.broadcast_to(self.task_for(labels).encode(labels, "target"), size)
+        return np.broadcast_to(self._task_for(labels).outputs_of(labels, "target"), size)
+
+    def _task_for(self, y: np.ndarray) -> Task:
+        task, n_outputs = self.network.task, self.network.n_logits
+        if not isinstance(task, Classification):
+            return task
+        fits = task.classes is not None and len(task.classes) == n_outputs
+        return Classification(resolve_classes(y, n_outputs, self.network.eager, task.classes if fits else None))
 
     def batches(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
         """The rows at `positions`, a chunk at a time. Long work gets a progress bar, if someone is watching."""
@@ -155,10 +169,11 @@ def examining(
 ) -> Iterator[EvaluationContext]:
     """Unwrap a search, a Pipeline, a skorch net or a bare module. Modes and random state are put back.
 
-    With `any_model`, anything with `predict_proba` will do. With reward masks alone, their outside is the mask.
+    With `any_model`, a regressor or anything with `predict_proba` will do. With reward masks alone, their outside is
+    the mask.
     """
     net = getattr(net, "best_estimator_", net)
-    if any_model and not has_module(net) and hasattr(net, "predict_proba"):
+    if any_model and not has_module(net) and can_answer(net):
         network, rows = as_network(net, X, y, masks, reward_masks)
         yield EvaluationContext(network, rows.with_outside_masked(), verbose=True)
         return
@@ -172,17 +187,18 @@ def examining(
         check_is_fitted(net)
     elif not isinstance(net, nn.Module):
         raise TypeError(
-            "net must be a fitted XILClassifier or skorch net, a Pipeline or refitted search that ends in one, "
-            f"{'anything with predict_proba, ' if any_model else ''}or a torch module, but got {type(net).__name__}."
+            "net must be a fitted skorch net such as XILClassifier, a Pipeline or refitted search that ends in one, "
+            f"{'a regressor, anything with predict_proba, ' if any_model else ''}or a torch module, but got "
+            f"{type(net).__name__}."
         )
     module = net if isinstance(net, nn.Module) else net.module_
     device = next(module.parameters(), torch.empty(0)).device
     with seeded(0, device), evaluating(module), torch.inference_mode(False), reusing_memory():
         read = getattr(net, "get_rows", partial(as_rows, module=unwrapped(module)))
-        classes = getattr(net, "output_classes_", getattr(net, "classes_", None))
         rows = read(X, y, masks, reward_masks).with_outside_masked()
         network = inspect_module(module, rows.head(), stated=StatedModality.by(net))
-        network = replace(network, read=read, task=Classification(classes))
+        network = replace(network, read=read, task=task_of(net, network, rows))
+        check_outputs(network)
         known = net.traits_for(rows.head()) if hasattr(net, "traits_for") else None
         fast = replace(network.traits, fast=True)
         if fast == known:  # its fit made the trial

@@ -30,7 +30,7 @@ def explain(net: Any, X: Any, explainer: Any = "input_gradient", target: Any = N
     explainer : str or Explainer, default="input_gradient"
         A captum attribution class will do too. A list or dict of them gives a dict of results, from one shared pass.
     target : label or array of shape (N,), default=None
-        The label to explain. By default each row's predicted class.
+        The label or the column of y to explain. By default each row's most probable label, or the first number.
 
     Returns
     -------

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 
 from ..data.masks import to_array
 from ..explainers import Explainer, with_map
-from ..probe import Probe, at_class, logits_over
+from ..probe import Probe, logits_over
 from .context import EvaluationContext, examining
 
 
 class Faithfulness(NamedTuple):
-    """Means over the rows. p is the probability of a row's predicted class."""
+    """Means over the rows. p is the probability of a row's predicted class, or the output for its number."""
 
     deletion: float  # the area under p as the top features are removed; lower is better
     insertion: float  # the area as they are put into an empty input; higher is better
@@ -84,7 +84,7 @@ def _answers(probe: Probe, maps: Tensor, shares: list[float], baseline: float) -
             top = (ranks < counts.to(ranks.device)).view_as(maps)
             yield from (x.masked_fill(probe.layout.from_map(part & present), baseline) for part in (top, ~top))
 
-    return torch.stack([at_class(logits.softmax(1), probe.predicted) for logits in logits_over(probe, copies())]).cpu()
+    return torch.stack([probe.probability(logits, probe.predicted) for logits in logits_over(probe, copies())]).cpu()
 
 
 def randomisation_check(
@@ -121,7 +121,10 @@ def randomisation_check(
         module, positions = copy.deepcopy(original.network.eager), np.arange(len(original.rows))
         context = replace(original, network=replace(original.network, module=module))
         targets = np.concatenate(
-            [to_array(context.network.task.predict(context.network(batch))) for _, batch in context.batches(positions)]
+            [
+                to_array(context.network.task.top_output(context.network(batch)))
+                for _, batch in context.batches(positions)
+            ]
         )
         before, layers, found = list(_ranks(context, explainer, targets)), _layers(context)[::-1], {}
         torch.manual_seed(random_state)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import compute_sample_weight
 from skorch.callbacks.scoring import convert_sklearn_metric_function
@@ -16,11 +16,13 @@ from torch import Tensor
 from .._utils.names import look_up
 from ..data.masks import align, as_weights, check_masks, to_array
 from ..data.sources import to_tensor
+from ..data.task import MultiLabel, Regression, Task
 from ..explainers import Explainer, with_map
 from ..refills.refiller import Refill, masks_of
 from .context import EvaluationContext, examining, require_feedback
 from .overlap import WrongReason, overlap
-from .proof import Measure, run_trials
+from .proof import Measure, deviation_of, run_trials
+from .proof.trials import Trials
 
 
 def wrong_reason(maps: Any, masks: Any, threshold: float | None = None) -> float:
@@ -138,7 +140,9 @@ def reliance_score(
 ) -> float:
     """How much a model's answer depends on the masked part, from 0 to 1. Lower is better.
 
-    The classes weigh equally, so that a shortcut to a rare class shows as clearly as any.
+    The classes weigh equally, so that a shortcut to a rare class shows as clearly as any. For numbers, it is the mean
+    change in the prediction over the standard deviation of the predictions, which may pass 1. Of several labels or
+    numbers, the worst counts.
 
     Parameters
     ----------
@@ -176,9 +180,18 @@ def reliance_score(
     """
     change = look_up("kind of reliance", kind, _CHANGES)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
-        targets = None if context.rows.y is None else context.task_for(context.labels).encode(context.labels)
+        task, targets = context.network.task, None if context.rows.y is None else context.true_targets
         trials = run_trials(context, targets, refill, n_refills, random_state)
-    return Measure(change(trials), trials.classes).value
+    if isinstance(task, Regression):
+        return float(task.of_held(trials.moved.mean(0) / deviation_of(context.answers)).max())
+    return max(Measure(change(own), own.classes).value for own in _as_classes(trials, task, targets))
+
+
+def _as_classes(trials: Trials, task: Task, targets: np.ndarray | None) -> list[Trials]:
+    """The trials themselves, or those of each label that the masks hold for."""
+    if not isinstance(task, MultiLabel):
+        return [trials]
+    return [trials.of_label(output, targets) for output in task.of_held(np.arange(trials.before.shape[1]))]
 
 
 def counterfactual_score(
@@ -186,7 +199,7 @@ def counterfactual_score(
     X: Any,
     y: Any = None,
     masks: Any = None,
-    scoring: Any = "accuracy",
+    scoring: Any = None,
     *,
     reward_masks: Any = None,
     refill: Refill = "swap",
@@ -204,8 +217,9 @@ def counterfactual_score(
         The labels. They may be left out if X is a Dataset that has them.
     masks : array of shape (N, ...) or (1, ...), dict or rule, default=None
         As in `XILClassifier.fit`. They may be left out if X carries them.
-    scoring : str or callable, default="accuracy"
-        A scorer, its name, or a metric `(y_true, y_pred)`.
+    scoring : str or callable, default=None
+        A scorer, its name, or a metric `(y_true, y_pred)`. By default accuracy, or R² for numbers. Each of several
+        labels is scored as two classes, and the scores are averaged.
     reward_masks, refill, n_refills, random_state
         As in `reliance_score`.
 
@@ -223,15 +237,22 @@ def counterfactual_score(
     >>> counterfactual_score(model, X, y, masks=[[0, 1]])
     1.0
     """
-    scorer = as_scorer(scoring)
+    scorer = None if scoring is None else as_scorer(scoring)
     with examining(net, X, y, masks, reward_masks, any_model=True) as context:
-        task = context.task_for(context.labels)
-        classes = task.label_of(np.arange(context.network.traits.n_classes))
-        trials = run_trials(context, task.encode(context.labels), refill, n_refills, random_state)
-        labels = np.tile(context.labels[trials.rows], n_refills)
+        task, targets = context.task, context.true_targets
+        trials = run_trials(context, targets, refill, n_refills, random_state)
+    scorer = scorer or as_scorer(task.main_score)
+    if isinstance(task, Regression):
+        truth = np.tile(targets[trials.rows], (n_refills, 1))
+        numbers = (task.labels_for(task.of_held(values)) for values in (np.concatenate(trials.after), truth))
+        return float(scorer(_StoredNumbers(), *numbers))
+    classes = np.arange(2) if isinstance(task, MultiLabel) else task.label_of(np.arange(context.network.n_logits))
     # scikit-learn's metrics take the columns of probabilities to be in the labels' sorted order.
-    order = np.argsort(classes)
-    return _with_equal_classes(scorer, _StoredAnswers(classes[order]), np.concatenate(trials.after)[:, order], labels)
+    order, scores = np.argsort(classes), []
+    for own in _as_classes(trials, task, targets):
+        answers, labels = np.concatenate(own.after)[:, order], np.tile(classes[own.classes], n_refills)
+        scores.append(_with_equal_classes(scorer, _StoredAnswers(classes[order]), answers, labels))
+    return float(np.mean(scores))
 
 
 def _with_equal_classes(scorer: Any, model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -268,11 +289,22 @@ class _StoredAnswers(ClassifierMixin, BaseEstimator):
         return self.classes_[X.argmax(1)]
 
 
+class _StoredNumbers(RegressorMixin, BaseEstimator):
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
 def wrong_reason_of(
     context: EvaluationContext, explainer: Explainer, positions: np.ndarray, threshold: float | None = None
 ) -> WrongReason:
+    """With several labels or numbers, the rows take turns in which is explained."""
+    in_turns, outputs = context.network.task.outputs_for_wr(len(positions), context.network.n_logits), None
+    if in_turns is not None:
+        outputs = np.zeros(len(context.rows), int)
+        outputs[positions] = in_turns
+
     def chunks(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-        for (maps,), probe in context.maps([explainer], positions[start:]):
+        for (maps,), probe in context.maps([explainer], positions[start:], outputs):
             yield maps, probe.layout.marks(masks_of(probe.batch)), probe.present_in_map
 
     return overlap(chunks, len(context.rows), threshold)

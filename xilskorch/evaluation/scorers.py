@@ -71,13 +71,13 @@ def reliance_scorer(kind: str = "prediction", **options: Any) -> Scorer:
     return Scorer("neg_reliance", reliance_score, -1, kind=kind, **options)
 
 
-def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> Scorer:
+def counterfactual_scorer(scoring: Any = None, **options: Any) -> Scorer:
     """`counterfactual_score`. It selects λ when all the data at hand is confounded.
 
     Parameters
     ----------
-    scoring : str or callable, default="accuracy"
-        A scorer, its name, or a metric `(y_true, y_pred)`.
+    scoring : str or callable, default=None
+        As in `counterfactual_score`.
     **options
         Further keywords for `counterfactual_score`.
 
@@ -96,6 +96,8 @@ def counterfactual_scorer(scoring: Any = "accuracy", **options: Any) -> Scorer:
     >>> counterfactual_scorer("f1")(model, X, y, masks=[[0, 1]])
     1.0
     """
+    if scoring is None:
+        return Scorer("counterfactual_accuracy", counterfactual_score, 1, **options)
     name = f"counterfactual_{scoring if isinstance(scoring, str) else 'score'}"
     return Scorer(name, counterfactual_score, 1, scoring=as_scorer(scoring), **options)
 

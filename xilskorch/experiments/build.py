@@ -21,8 +21,10 @@ from .._utils.randomness import seeded
 from ..augment import AUGMENTATIONS
 from ..callbacks import OneCycle
 from ..data.split import Split
+from ..data.task import TASKS, TaskName
 from ..datasets import DATASETS
-from ..estimators.classifier import XILClassifier
+from ..estimators.by_task import estimator_for, load_model
+from ..estimators.with_terms import XILEstimator
 from ..explainers import EXPLAINERS, Explainer, with_map
 from ..methods import METHODS, Penalty, Reward
 from ..models import MODELS, pretrained
@@ -35,16 +37,22 @@ from .spec_file import SpecError
 KeyPath = Callable[[str | None], str]  # where in the spec a section, or one of its keys, was written
 _BATCH_FOR_FILES, _STEPS_FOR_TABLES = 32, 400
 NESTED = ("module", "optimizer", "criterion", "iterator_train", "iterator_valid", "callbacks", "xil")
-TRAIN_KEYS = sorted(
-    {*inspect.signature(NeuralNet).parameters, *inspect.signature(XILClassifier).parameters, "classes"}
-    - {"module", "kwargs", "random_state", "iterator_train", "iterator_valid", "dataset"}
-)
+
+
+def _train_keys(task: TaskName) -> set[str]:
+    names = {*inspect.signature(NeuralNet).parameters, *inspect.signature(estimator_for(task)).parameters}
+    names |= set() if task == "regression" else {"classes"}
+    return names - {"module", "kwargs", "random_state", "iterator_train", "iterator_valid", "dataset"}
+
+
+TRAIN_KEYS = sorted(_train_keys("classification") | _train_keys("regression"))
 _TRAIN_TYPES = {
     "max_epochs": PositiveInt,
     "batch_size": int,
     "warm_start": bool,
     "compile": bool,
     "mixed_precision": bool | Literal["auto"],
+    "scale_targets": bool | Literal["auto"],
 }
 
 
@@ -78,7 +86,7 @@ def importing_from(folder: Path) -> Iterator[None]:
         sys.path.remove(str(folder))
 
 
-def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
+def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILEstimator:
     settings = spec.settings(run)
     module, params = _module(dict(settings.model), paths(spec, run, "model"), train, seed)
     if train.preprocessing:
@@ -89,9 +97,13 @@ def build_net(spec: Spec, run: str, seed: int, train: Split) -> XILClassifier:
     path = paths(spec, run, "train")
     params |= {key: parameter(key, value, path(key)) for key, value in settings.train.items()}
     xil = parameter("xil", settings.xil, path("xil") if spec.runs[run].xil is None else f"{spec.origin(run)}.xil")
-    net = XILClassifier(module, xil=xil, random_state=seed, verbose=0)
+    net = estimator_for(train.task)(module, xil=xil, random_state=seed, verbose=0)
+    if train.task != "classification" and params.get("train_split"):
+        params["train_split"].stratified = False
     for key, value in params.items():
         with spec_errors_at(path(key)):
+            if key in TRAIN_KEYS and key not in _train_keys(train.task):
+                raise ValueError(f"It does not apply to a model that {TASKS[train.task].in_words}. Leave it out.")
             net.set_params(**{key: value}) if key.startswith("xil__") else setattr(net, key, value)
     for prefix in ("optimizer", "criterion", "iterator_train", "iterator_valid"):
         check_options(getattr(net, prefix), net.get_params_for(prefix), paths(spec, run, "train", f"{prefix}__"))
@@ -107,7 +119,8 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         with spec_errors_at(path("pretrained")):
             import_transformers().AutoConfig.from_pretrained(name)
         check_options(lambda: None, options, path)
-        module, options = _quietly_pretrained, {"name": name, "n_classes": len(np.unique(train.y))}
+        module, options = _quietly_pretrained, {"name": name, "n_classes": _count_outputs(train)}
+        options |= {} if train.task == "classification" else {"task": train.task}
         params = {"tokenizer": name} if train.modality.kind == "text" else {}
     elif options or not weights:
         module = choose("model", options, MODELS, path)
@@ -122,14 +135,22 @@ def _module(options: Section, path: KeyPath, train: Split, seed: int) -> tuple[A
         instance = module(**options) if module else None
         if instance is not None and not is_saved_model(Path(weights)):
             return with_weights(instance, Path(weights)), params | {"module_options_": options}
-        saved = XILClassifier.load(weights, instance)
-    saved_params = {"classes": saved.output_classes_, "tokenizer": saved.tokenizer, "module_options_": options}
-    return saved.module_, params | saved_params
+        saved = load_model(Path(weights), instance)
+        if saved.task.name != train.task:
+            raise ValueError(
+                f"This model {saved.task.in_words}, but the data is for one that {TASKS[train.task].in_words}."
+            )
+    params |= {"tokenizer": saved.tokenizer, "module_options_": options}
+    return saved.module_, params if train.task == "regression" else params | {"classes": saved.task.classes}
 
 
-def _quietly_pretrained(name: str, n_classes: int) -> torch.nn.Module:
+def _count_outputs(train: Split) -> int:
+    return len(np.unique(train.y)) if train.task == "classification" else np.asarray(train.y)[0].size
+
+
+def _quietly_pretrained(name: str, n_classes: int, task: TaskName | None = None) -> torch.nn.Module:
     with quiet_transformers():
-        return pretrained(name, n_classes)
+        return pretrained(name, n_classes, task)
 
 
 def parameter(key: str, value: Any, path: str) -> Any:

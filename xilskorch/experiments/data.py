@@ -14,11 +14,13 @@ from .._utils.extras import import_transformers
 from .._utils.memory import with_latest
 from .._utils.names import unknown
 from .._utils.strict import BadKey, describe
+from ..data.for_labels import held_for
 from ..data.framing import Framing
 from ..data.image_processor import image_processing_of
+from ..data.masks import KINDS
 from ..data.split import Split
 from ..datasets import DATASETS
-from ..estimators.classifier import XILClassifier
+from ..estimators.with_terms import XILEstimator
 from ..files import SOURCES, Collection, ImageSteps, TextSteps
 from ..files.holdout import KnownTestRows
 from ..interaction import Feedback, Marking
@@ -58,7 +60,16 @@ def load_data(spec: str | os.PathLike[str], seed: int | None = None, run: str | 
     checked = Spec.read(find_spec(os.fspath(spec)))
     if run is not None and run not in checked.runs:
         raise SpecError(unknown("run", run, checked.runs))
-    return Data(checked).with_feedback(run or next(iter(checked.runs)), checked.seeds[0] if seed is None else seed)
+    parts = Data(checked).with_feedback(run or next(iter(checked.runs)), checked.seeds[0] if seed is None else seed)
+    train, test = map(_with_labels_in_its_masks, parts)
+    return train, test
+
+
+def _with_labels_in_its_masks(part: Split) -> Split:
+    """So that a user who passes on `masks` passes on what they hold for."""
+    if part.only_for is None:
+        return part
+    return replace(part, only_for=None, **{kind: held_for(getattr(part, kind), part.only_for) for kind in KINDS})
 
 
 class Data:
@@ -144,7 +155,7 @@ def _preprocessing_of(train: Split) -> Any:
     return ImageSteps(size=train.X.shape[2:], channels=1, mean=[0], std=[1 / 255])
 
 
-def as_the_spec_has_it(net: XILClassifier, unfitted: XILClassifier, train: Split) -> XILClassifier:
+def as_the_spec_has_it(net: XILEstimator, unfitted: XILEstimator, train: Split) -> XILEstimator:
     """A fitted copy of a spec's estimator, ready to be saved: with its preprocessing, and the spec's own callbacks."""
     net.callbacks, net.module_options_ = unfitted.callbacks, dict(unfitted.module_options_)
     net.preprocessing_ = _preprocessing_of(train)

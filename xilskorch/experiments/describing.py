@@ -25,14 +25,23 @@ def choices_in(settings: Run, train: Split, test: Split) -> list[str]:
     """Nothing for bundled data, which leaves no choice."""
     if train.preprocessing is None:
         return []
-    counts = Counter([*train.y.tolist(), *test.y.tolist()]).most_common()
-    labels = ", ".join(f"{label} ({count})" for label, count in counts[:_MOST_LABELS])
-    rest = f" and {len(counts) - _MOST_LABELS} more" if len(counts) > _MOST_LABELS else ""
-    sizes = f"There are {len(train)} training rows and {len(test)} test rows, with the labels {labels}{rest}."
+    sizes = f"There are {len(train)} training rows and {len(test)} test rows, with {_labels_in(train, test)}."
     tuning = [
         "The epochs and the weight decay are chosen on a quarter of the training rows. To fix them, set max_epochs."
     ]
     return [*train.preprocessing.choices, sizes, *(tuning if is_tuned(settings, train) else ())]
+
+
+def _labels_in(train: Split, test: Split) -> str:
+    table = pd.concat([pd.DataFrame(part.y) for part in (train, test)])
+    if train.task == "regression":
+        ranges = [f"from {values.min():.4g} to {values.max():.4g}" for _, values in table.items()]
+        named = ranges if len(ranges) == 1 else [f"{name} {own}" for name, own in zip(table, ranges, strict=True)]
+        return f"the numbers {', '.join(named[:_MOST_LABELS])}"
+    counts = Counter(table.sum().to_dict() if train.task == "multi_label" else table[0].tolist()).most_common()
+    labels = ", ".join(f"{label} ({count})" for label, count in counts[:_MOST_LABELS])
+    rest = f" and {len(counts) - _MOST_LABELS} more" if len(counts) > _MOST_LABELS else ""
+    return f"{'any of ' if train.task == 'multi_label' else ''}the labels {labels}{rest}"
 
 
 def marks_in(train: Split) -> Iterator[str]:
@@ -44,6 +53,7 @@ def marks_in(train: Split) -> Iterator[str]:
         part = Split(train.X, train.y, getattr(train, kind), names=train.names)
         marked = part[part.marked]
         start = f"{len(marked)} of {len(train)} training rows are marked with what {_MEANINGS[kind]}"
+        start += f" for {', '.join(train.only_for)}" if train.only_for else ""
         if not len(marked):
             yield f"{start}."
             continue

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,11 @@ def as_files(
     if isinstance(picture, Page):
         files[_PAGE] = picture.html.encode()
     elif picture:
-        rows, predictions, maps = picture
+        rows, predictions, maps, is_exact = picture
         labels = {"y": rows.y, "predictions": predictions, "columns": getattr(rows.X, "columns", []), "names": [*maps]}
         arrays = {name: np.array([*map(str, values)], str) for name, values in labels.items()}
         buffer = io.BytesIO()
-        np.savez(buffer, *maps.values(), X=np.asarray(rows.X), masks=rows.masks, **arrays)
+        np.savez(buffer, *maps.values(), X=np.asarray(rows.X), masks=rows.masks, is_exact=is_exact, **arrays)
         files[_PANEL] = buffer.getvalue()
     return files
 
@@ -64,12 +65,17 @@ def read_record(folder: Path) -> dict[str, Any]:
     return json.loads((folder / RECORD).read_bytes())
 
 
+def headline(scores: Mapping[str, Any]) -> str:
+    """A job's score on the test rows."""
+    return f"R² {scores['test_r2']:.1%}" if "train_r2" in scores else f"{scores['test_accuracy']:.1%}"
+
+
 def read_evidence(folder: Path) -> Evidence | None:
     """None if the data has no marks."""
     if not (folder / _EVIDENCE).exists():
         return None
     with np.load(folder / _EVIDENCE) as arrays:
-        return Evidence(**arrays)
+        return Evidence(**arrays)._replace(task=str(arrays.get("task", "classification")))
 
 
 def read_picture(folder: Path) -> Panel | Page | None:
@@ -80,4 +86,6 @@ def read_picture(folder: Path) -> Panel | Page | None:
     with np.load(folder / _PANEL) as arrays:
         X = pd.DataFrame(arrays["X"], columns=arrays["columns"]) if len(arrays["columns"]) else arrays["X"]
         maps = {str(name): arrays[f"arr_{number}"] for number, name in enumerate(arrays["names"])}
-        return Panel(Split(X, arrays["y"], arrays["masks"]), arrays["predictions"], maps)
+        return Panel(
+            Split(X, arrays["y"], arrays["masks"]), arrays["predictions"], maps, bool(arrays.get("is_exact", True))
+        )

@@ -14,7 +14,8 @@ from .._utils.writing import as_csv, set_aside, write_whole
 from ..data.masks import is_text
 from ..data.rows import chunks
 from ..data.with_masks import take
-from ..estimators.classifier import XILClassifier
+from ..estimators.by_task import load_model
+from ..estimators.with_terms import XILEstimator
 from ..evaluation.explaining import by_name
 from ..explainers import with_map
 from ..files import ImageFiles, TableSteps, TextSteps
@@ -35,7 +36,7 @@ class Predictions:
         self, model: Path, files: Sequence[str], module: str | None, explainers: Sequence[str], options: Sequence[str]
     ) -> None:
         with importing_from(Path.cwd()), spec_errors_at("--module") if module else nullcontext():
-            self.net = XILClassifier.load(model, import_class(module) if module else None, verbose=0)
+            self.net = load_model(model, import_class(module) if module else None, verbose=0)
         self.X, self.names = _read(self.net, files, options)
         self.explainers = by_name([*map(with_map, explainers)]) if explainers else {}
         if self.explainers:
@@ -43,11 +44,21 @@ class Predictions:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        probabilities, classes = self.net.predict_proba(self.X), self.net.classes_
+        net: Any = self.net
+        if net.task.name == "regression":
+            numbers = net.predict(self.X).reshape(len(self.names), -1)
+            titles = ["prediction"] if numbers.shape[1] == 1 else [f"prediction_{name}" for name in net.task.classes]
+            return pd.DataFrame({"name": self.names, **dict(zip(titles, numbers.T, strict=True))})
+        probabilities = net.predict_proba(self.X)
+        if net.task.name == "multi_label":
+            classes = net.task.classes
+            predictions: Any = ["|".join(map(str, classes[row > 0.5])) for row in probabilities]
+        else:
+            classes, predictions = net.classes_, net.classes_[probabilities.argmax(1)]
         columns = {
             f"p_{label}": column.astype(float).round(6) for label, column in zip(classes, probabilities.T, strict=True)
         }
-        return pd.DataFrame({"name": self.names, "prediction": classes[probabilities.argmax(1)], **columns})
+        return pd.DataFrame({"name": self.names, "prediction": predictions, **columns})
 
     def write(self, folder: Path) -> tuple[list[str], Path | None]:
         """The names of the files, and the folder to which earlier ones were moved."""
@@ -74,7 +85,8 @@ class Predictions:
             )
             for by_explainer in zip(*found.values(), strict=True)
         )
-        titles = (f"{name}: {label}" for name, label in zip(self.names, self.frame.prediction, strict=True))
+        said = self.net.task.written(self.net.predict(self.X))
+        titles = (f"{name}: {label}" for name, label in zip(self.names, said, strict=True))
         Page.of(zip(titles, pages, strict=True)).save(folder / "words.html")
 
     def _columns(self, folder: Path) -> None:
@@ -103,7 +115,7 @@ class Predictions:
                     picture.save(folder / f"{row:0{len(str(size))}}-{Path(self.names[row]).stem[:100]}-{name}.png")
 
 
-def _read(net: XILClassifier, files: Sequence[str], options: Sequence[str]) -> tuple[Any, list[str]]:
+def _read(net: XILEstimator, files: Sequence[str], options: Sequence[str]) -> tuple[Any, list[str]]:
     """A model that was saved from Python has no preprocessing, and takes texts, named numbers or arrays as they are."""
     if all(Path(file).suffix == ".npy" for file in files):
         arrays = [np.load(file) for file in files]

@@ -23,6 +23,13 @@ class ProofRows(NamedTuple):
             return gather(context, most_rows=most_refilled)
 
 
+def main_score(net: Any, rows: Split) -> float:
+    """Accuracy or R². Of several labels it is the mean accuracy, as in a proof, and not that of getting all right."""
+    if rows.task == "multi_label":
+        return float(np.mean(net.predict(rows.X) == np.asarray(rows.y)))
+    return net.score(rows.X, rows.y)
+
+
 def proof_rows(train: Split, test: Split, spread: Any) -> ProofRows:
     """`spread` is the estimator's parameter. Marks are spread for the proof even if they were not for the fit."""
     if not len(train.marked):

@@ -18,7 +18,7 @@ from .._utils.writing import as_csv, set_aside, write_whole
 from ..plot import Page, Panel, compare_runs
 from ..storage import is_saved_model
 from .inputs import sha256
-from .outcome import MODEL, Failure, Files, is_whole, read_picture, read_record
+from .outcome import MODEL, Failure, Files, headline, is_whole, read_picture, read_record
 from .spec import Job, Spec
 from .verdicts import verdicts
 
@@ -103,7 +103,7 @@ class Results:
 
     def draw(self) -> list[str]:
         """The pictures of the first runs. It returns the names of all files."""
-        jobs = [(job, self.keys[job], self.scores[job]["test_accuracy"]) for job in self.keys if job in self.scores]
+        jobs = [(job, self.keys[job], headline(self.scores[job])) for job in self.keys if job in self.scores]
         titled = [*pictures(self.folder, jobs, _MOST_PICTURES)]
         panels = [(title, picture) for title, picture in titled if isinstance(picture, Panel)]
         if panels:
@@ -155,12 +155,12 @@ class Results:
         self.written = time.monotonic()
 
 
-def pictures(folder: Path, jobs: list[tuple[Job, str, float]], most: int) -> Iterator[tuple[str, Panel | Page]]:
-    """For the first of each run's finished jobs, which come with their key and test accuracy, a title and a picture."""
-    firsts: dict[str, tuple[int, str, float]] = {}
-    for job, key, accuracy in jobs:
-        firsts.setdefault(job.run, (job.seed, key, accuracy))
-    for run, (seed, key, accuracy) in [*firsts.items()][:most]:
+def pictures(folder: Path, jobs: list[tuple[Job, str, str]], most: int) -> Iterator[tuple[str, Panel | Page]]:
+    """For the first of each run's finished jobs, which come with their key and test score, a title and a picture."""
+    firsts: dict[str, tuple[int, str, str]] = {}
+    for job, key, score in jobs:
+        firsts.setdefault(job.run, (job.seed, key, score))
+    for run, (seed, key, score) in [*firsts.items()][:most]:
         picture = read_picture(folder / "jobs" / key)
         if picture:
-            yield f"{run}, seed {seed}: {accuracy:.1%} on the test set", picture
+            yield f"{run}, seed {seed}: {score} on the test set", picture

@@ -21,7 +21,8 @@ from threadpoolctl import ThreadpoolController
 from .._utils.names import look_up
 from ..callbacks import EachStep, count_steps
 from ..data.split import Split
-from ..estimators.classifier import XILClassifier
+from ..data.task import TASKS
+from ..estimators.with_terms import XILEstimator
 from ..evaluation.context import examining
 from ..evaluation.metrics import as_scorer, floor_of, wrong_reason_of
 from ..evaluation.proof import Evidence, measures_of
@@ -34,14 +35,14 @@ from .build import build_explainers, build_net, importing_from, parameter, spec_
 from .data import Data, as_the_spec_has_it, require_test_rows
 from .inputs import library
 from .outcome import Failure, Files, as_files
-from .proving import proof_rows
+from .proving import main_score, proof_rows
 from .spec import Job, Search, Spec
 from .spec_file import SpecError
 from .table_defaults import against_overfitting, is_tuned, without_marked_columns
 
 # Told what is going on, and what share of one job that has just completed.
 Progress = Callable[[str, float], None]
-_PICTURED_ROWS, _FLOOR_ROWS = 6, 200
+_PICTURED_ROWS, _FLOOR_ROWS, _TRIED_ROWS = 6, 200, 200
 
 
 class _Searched(NamedTuple):
@@ -67,30 +68,29 @@ class Experiment:
                 train, test = self.data.with_feedback(run, seed)
                 require_test_rows(test)
                 net, search = self._net(run, seed, train), self.spec.runs[run].search
-                for candidate in self._candidates(net, run, search) if search else [net]:
+                for candidate in self._candidates(net, run, search, train) if search else [net]:
                     trial = self._set_up(candidate, run, train)
                 for number, explainer in enumerate(explainers.values()):
                     with spec_errors_at(f"evaluate.wr.{number}"):
                         trial.explain(train.X[:1], explainer)
-                one_of_each = test[np.unique(test.y, return_index=True)[1]]
+                is_of_classes = test.task == "classification"
+                tried = test[np.unique(test.y, return_index=True)[1]] if is_of_classes else test[:_TRIED_ROWS]
                 for number, metric in enumerate(self.spec.evaluate.metrics):
                     with spec_errors_at(f"evaluate.metrics.{number}"):
-                        as_scorer(metric)(trial, one_of_each.X, one_of_each.y)
+                        as_scorer(metric)(trial, tried.X, tried.y)
 
-    def _net(self, run: str, seed: int, train: Split) -> XILClassifier:
+    def _net(self, run: str, seed: int, train: Split) -> XILEstimator:
         net = build_net(self.spec, run, seed, train)
         net.xil = terms_for(net.xil, self.data.feedback, train.with_masks)
         return net
 
-    def _set_up(self, net: XILClassifier, run: str, train: Split) -> XILClassifier:
+    def _set_up(self, net: XILEstimator, run: str, train: Split) -> XILEstimator:
         """Fit for no epochs. If that fails, blame the setting without which it works."""
 
-        def attempt(path: str, without: str | None = None) -> XILClassifier:
+        def attempt(path: str, without: str | None = None) -> XILEstimator:
             with spec_errors_at(path):
                 params = {key: value for key, value in clone(net).get_params(deep=False).items() if key != without}
-                return (
-                    XILClassifier(**params).set_params(verbose=0, spread=False).fit(train.with_masks, train.y, epochs=0)
-                )
+                return type(net)(**params).set_params(verbose=0, spread=False).fit(train.with_masks, train.y, epochs=0)
 
         try:
             return attempt(self.spec.origin(run))
@@ -151,7 +151,7 @@ class Experiment:
             evidence if len(train.marked) + len(test.marked) else None,
         )
 
-    def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILClassifier, _Searched | None]:
+    def _fit(self, run: str, seed: int, train: Split, progress: Progress) -> tuple[XILEstimator, _Searched | None]:
         net, search = self._net(run, seed, train), self.spec.runs[run].search
         tuned = against_overfitting(net, train) if is_tuned(self.spec.settings(run), train) else {}
         net.set_params(**tuned)
@@ -160,8 +160,9 @@ class Experiment:
         unfitted = copy.copy(net)
         net.callbacks = [*(net.callbacks or []), EachStep(lambda: progress("training", 0.8 / steps))]
         if search:
-            net.classes = self._set_up(net, run, train).output_classes_  # a fold may lack a rare class
-            searcher = self._searcher(net, run, search, seed, train.groups)
+            if train.task == "classification":
+                net.classes = self._set_up(net, run, train).task.classes  # a fold may lack a rare class
+            searcher = self._searcher(net, run, search, seed, train)
             net = searcher.fit(train.with_masks, train.y, groups=train.groups).best_estimator_
             grid, means = [*ParameterGrid(search.grid)], searcher.cv_results_["mean_test_score"]
             searched = _Searched(
@@ -184,20 +185,24 @@ class Experiment:
             if is_tuned(settings, train):
                 net.set_params(**against_overfitting(net, train))
             net.fit(train.X, train.y)
-            metrics = dict.fromkeys(["accuracy", *self.spec.evaluate.metrics])
-            self._dropped_scores[key] = {f"dropped_{name}": as_scorer(name)(net, test.X, test.y) for name in metrics}
+            scores = {net.task.main_score: main_score(net, test)} | self._listed_scores(net, test)
+            self._dropped_scores[key] = {f"dropped_{name}": score for name, score in scores.items()}
         return self._dropped_scores[key]
 
-    def _scores(self, net: XILClassifier, train: Split, test: Split, evidence: Evidence) -> dict[str, float]:
-        measures = measures_of(evidence)
+    def _scores(self, net: XILEstimator, train: Split, test: Split, evidence: Evidence) -> dict[str, float]:
+        measures, main = measures_of(evidence), net.task.main_score
         return {
-            "train_accuracy": net.score(train.X, train.y),
-            "test_accuracy": measures["accuracy"].value,
-            **{f"test_{name}": as_scorer(name)(net, test.X, test.y) for name in self.spec.evaluate.metrics},
-            **{name: measures[name].value for name in ("counterfactual_accuracy", "reliance") if name in measures},
+            f"train_{main}": main_score(net, train),
+            **{f"test_{name}": measures[name].value for name in (main, "mean_absolute_error") if name in measures},
+            **{f"test_{name}": score for name, score in self._listed_scores(net, test).items()},
+            **{name: measures[name].value for name in (f"counterfactual_{main}", "reliance") if name in measures},
         }
 
-    def _wr_scores(self, net: XILClassifier, test: Split, progress: Progress) -> dict[str, float]:
+    def _listed_scores(self, net: XILEstimator, test: Split) -> dict[str, float]:
+        names = [name for name in self.spec.evaluate.metrics if name != net.task.main_score]
+        return {name: as_scorer(name)(net, test.X, test.y) for name in names}
+
+    def _wr_scores(self, net: XILEstimator, test: Split, progress: Progress) -> dict[str, float]:
         if not len(test.marked):
             return {}
         rows, scores = test.sample(self.spec.evaluate.rows), {}
@@ -218,15 +223,16 @@ class Experiment:
             key: [parameter(key, value, f"{path}.{key}") for value in values] for key, values in search.grid.items()
         }
 
-    def _candidates(self, net: XILClassifier, run: str, search: Search) -> list[XILClassifier]:
-        self._searcher(net, run, search, seed=0)
+    def _candidates(self, net: XILEstimator, run: str, search: Search, train: Split) -> list[XILEstimator]:
+        self._searcher(net, run, search, 0, train)
         with spec_errors_at(f"{self.spec.origin(run)}.search.grid"):
             return [clone(net).set_params(**params) for params in ParameterGrid(self._grid(run, search))]
 
-    def _searcher(self, net: XILClassifier, run: str, search: Search, seed: int, groups: Any = None) -> GridSearchCV:
+    def _searcher(self, net: XILEstimator, run: str, search: Search, seed: int, train: Split) -> GridSearchCV:
+        main = TASKS[train.task].main_score
         measures = {
-            "counterfactual_accuracy": counterfactual_scorer(),
-            "accuracy": "accuracy",
+            **dict.fromkeys(["counterfactual_accuracy", f"counterfactual_{main}"], counterfactual_scorer()),
+            main: main,
             "reliance": reliance_scorer(),
             **{f"wr_{name}": wr_scorer(explainer) for name, explainer in build_explainers(self.spec).items()},
             **{f"counterfactual_{name}": counterfactual_scorer(name) for name in self.spec.evaluate.metrics},
@@ -234,9 +240,10 @@ class Experiment:
         }
         with spec_errors_at(f"{self.spec.origin(run)}.search.refit"):
             scoring = look_up("measure", search.refit, measures)
-        folds = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
-            search.cv, shuffle=True, random_state=seed
-        )
+        splitter = StratifiedKFold if train.groups is None else StratifiedGroupKFold
+        folds = splitter(search.cv, shuffle=True, random_state=seed)
+        if train.task != "classification":
+            folds = [*folds.split(train.strata, train.strata, train.groups)]
         return GridSearchCV(net, self._grid(run, search), scoring=scoring, cv=folds)
 
 
@@ -260,12 +267,12 @@ def _versions() -> dict[str, str]:
     return {"xilskorch": library(), "python": platform.python_version(), **packages}
 
 
-def _gpu_of(net: XILClassifier) -> dict[str, str]:
+def _gpu_of(net: XILEstimator) -> dict[str, str]:
     device = next(net.module_.parameters()).device
     return {"on": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}
 
 
-def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Panel | Page | None:
+def _picture(net: XILEstimator, test: Split, explainers: dict[str, Any]) -> Panel | Page | None:
     """Rows with a mask come first. A table's picture shows the mean over many rows."""
     is_table = test.modality.kind == "table"
     shown = test[np.array([*dict.fromkeys([*test.marked, *range(len(test))])][: 200 if is_table else _PICTURED_ROWS])]
@@ -274,5 +281,6 @@ def _picture(net: XILClassifier, test: Split, explainers: dict[str, Any]) -> Pan
         return show(net, shown.X, explainers, marks, y=shown.y) if explainers else None  # type: ignore[return-value]
     maps = net.explain(shown.X, explainers) if explainers else {}
     masks = np.zeros(shown.X.shape, bool) if shown.masks is None else np.asarray(shown.masks)
-    rows = Split(shown.X if is_table else np.asarray(shown.X), shown.y, np.broadcast_to(masks, shown.X.shape))
-    return Panel(rows, net.predict(shown.X), maps) if maps or not is_table else None
+    rows = Split(shown.X if is_table else np.asarray(shown.X), shown.written, np.broadcast_to(masks, shown.X.shape))
+    said = np.array(net.task.written(net.predict(shown.X)))
+    return Panel(rows, said, maps, is_exact=test.task != "regression") if maps or not is_table else None

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from .._utils.extras import require
 from ..data.split import Split
 from .inputs import Inputs
-from .outcome import Failure
+from .outcome import Failure, headline
 from .processes import Outcomes, Watcher, in_processes, one_by_one
 from .results import Results, finished
 from .runner import Experiment
@@ -69,7 +69,7 @@ class Sweep:
                 for job, outcome in outcomes:
                     results.add(job, outcome)
                     bar.advance(task, 1 - shares.pop(job, 0))
-                    score = "failed" if isinstance(outcome, Failure) else f"{results.scores[job]['test_accuracy']:.1%}"
+                    score = "failed" if isinstance(outcome, Failure) else headline(results.scores[job])
                     self.console.print(f"{job}: {score}")
         return results
 

@@ -12,7 +12,7 @@ from skorch.callbacks import EarlyStopping
 from ..callbacks import count_steps
 from ..data.rows import Rows
 from ..data.split import Split
-from ..estimators.classifier import XILClassifier
+from ..estimators.with_terms import XILEstimator
 from ..files.holdout import held_out
 from .spec import Run
 
@@ -29,13 +29,15 @@ def is_tuned(settings: Run, train: Split) -> bool:
     return train.modality.kind == "table" and is_open
 
 
-def against_overfitting(net: XILClassifier, train: Split) -> dict[str, Any]:
+def against_overfitting(net: XILEstimator, train: Split) -> dict[str, Any]:
     """The epochs, up to the estimator's, and the weight decay with the least loss on a part of the training rows."""
     if len(train) < _FEWEST_ROWS:
         return {}
     is_marked = np.isin(np.arange(len(train)), train.marked)
     try:
-        is_valid = held_out(train.y, is_marked, [] if train.groups is None else [train.groups], _VALIDATION_SHARE, 0)
+        is_valid = held_out(
+            train.strata, is_marked, [] if train.groups is None else [train.groups], _VALIDATION_SHARE, 0
+        )
     except ValueError:  # no group can be spared
         return {}
 

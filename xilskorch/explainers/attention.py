@@ -18,7 +18,7 @@ from torch import Tensor
 from .._utils.devices import to_device
 from ..probe import Needs, Probe, Transformer, in_passes
 from .base import Explainer
-from .requirements import ATTENTION, STREAM, Requirement
+from .requirements import ATTENTION, PROBABILITIES, STREAM, Requirement
 
 _FLOW_UNIT = 2**29  # scipy's flows are 32-bit integers
 
@@ -276,6 +276,7 @@ class AGrad(_OnAttention):
     """
 
     name = "agrad"
+    requires = (ATTENTION, PROBABILITIES)
     needs = Needs(attention=True)
     paper, from_survey = "Liu et al. 2021", True
 

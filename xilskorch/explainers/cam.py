@@ -13,7 +13,7 @@ from torch import Tensor
 from ..probe import Features, Needs, Operation, Probe, at_class, divide, in_passes, logits_over, normalise
 from ..probe.replay import batch_norm_affine, batch_statistics
 from .base import Explainer
-from .requirements import LAYER, POOLED, Requirement, final_pooling
+from .requirements import LAYER, POOLED, PROBABILITIES, Requirement, final_pooling
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,13 +204,14 @@ class ScoreCAM(_WeightedChannels):
     (2, 20, 20)
     """
 
+    requires = (LAYER, PROBABILITIES)
     many_passes = True
     cost, paper = "1 forward per channel", "Wang et al. 2020"
 
     def weights(self, features: Features) -> Tensor:
         probe, channels = features.probe, features.values.detach().split(1, dim=1)
         copies = (probe.inputs.detach() * features.to_input(features.normalise(channel)) for channel in channels)
-        scores = [at_class(logits.detach().softmax(1), features.target) for logits in logits_over(probe, copies)]
+        scores = [probe.probability(logits.detach(), features.target) for logits in logits_over(probe, copies)]
         return probe.held(torch.stack(scores, 1))
 
 

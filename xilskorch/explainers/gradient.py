@@ -10,6 +10,7 @@ from torch import Tensor
 from ..data.labels import encode
 from ..probe import Layout, Probe, at_class
 from .base import Explainer
+from .requirements import ONE_CLASS
 
 
 class _Slope(Explainer):
@@ -23,7 +24,7 @@ class _Slope(Explainer):
 class InputGradient(_Slope):
     """The gradient of the summed log-probabilities in the input. It does not depend on a class.
 
-    ∂(Σ_k log p_k)/∂x, the paper's "IG".
+    ∂(Σ_k log p_k)/∂x, the paper's "IG". For several labels or for numbers it is ∂z_c/∂x, of one output c.
 
     Examples
     --------
@@ -36,7 +37,9 @@ class InputGradient(_Slope):
     paper = "Ross et al. 2017"
 
     def __call__(self, probe: Probe, target: Tensor | None = None) -> Tensor:
-        return probe.gradient(probe.log_probability_sum)
+        if probe.has_one_class:
+            return probe.gradient(probe.log_probability_sum)
+        return probe.gradient(probe.logit(probe.target if target is None else target))
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ def foil_of(probe: Probe, target: Tensor, foil: Any) -> Tensor:
 class _Contrastive(Explainer):
     foil: Any = None
 
+    requires = (ONE_CLASS,)
     paper = "Yin and Neubig 2022"
 
     def gradient(self, probe: Probe, target: Tensor) -> Tensor:

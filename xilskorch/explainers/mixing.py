@@ -11,7 +11,7 @@ from ..probe import Needs, Probe, Transformer
 from ..probe.blocks import Norm
 from .attention import _OnAttention
 from .gradient import foil_of
-from .requirements import ATTENTION, PRE_NORM, STREAM
+from .requirements import ATTENTION, ONE_CLASS, PRE_NORM, STREAM
 
 _VALUES_AT_ONCE = 2**22
 
@@ -134,6 +134,7 @@ class ContrastiveALTILogit(ALTILogit):
     foil: Any = None
 
     name = "contrastive_alti_logit"
+    requires = (ATTENTION, STREAM, PRE_NORM, ONE_CLASS)  # type: ignore[assignment]
 
     def direction(self, transformer: Transformer) -> Tensor:
         probe: Probe = transformer.probe

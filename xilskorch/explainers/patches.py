@@ -13,11 +13,11 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from .._utils.devices import to_device
-from ..probe import Needs, Probe, Transformer, at_class, normalise, sweep
+from ..probe import Needs, Probe, Transformer, normalise, sweep
 from ..probe.features import before_block
 from .attention import _OnAttention
 from .cam import _OnLayer
-from .requirements import ATTENTION, IMAGES, LAYER, STREAM
+from .requirements import ATTENTION, IMAGES, LAYER, PROBABILITIES, STREAM
 from .sampling import draw
 
 
@@ -59,7 +59,7 @@ class ViTCX(_OnLayer):
 
     name = "vit_cx"
     trainable = False
-    requires = (IMAGES, LAYER)
+    requires = (IMAGES, LAYER, PROBABILITIES)
     family, cost, paper = "perturbation", "2 forward per mask", "Xie et al. 2023"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -74,8 +74,8 @@ class ViTCX(_OnLayer):
                     noisy = x[row] + (1 - kept) * noise
                     yield row, torch.stack([noisy - (1 - kept) * x[row], noisy], 1).flatten(0, 1)
 
-        answers = sweep(probe, copies(), lambda logits, rows: at_class(logits.softmax(1), target[rows]))
-        rows = zip(answers, at_class(probe.logits.detach().softmax(1), target), masks, strict=True)
+        answers = sweep(probe, copies(), lambda logits, rows: probe.probability(logits, target[rows]))
+        rows = zip(answers, probe.probability(probe.logits.detach(), target), masks, strict=True)
         return features.to_input(
             torch.stack([_coverage_mean(p[::2] - p[1::2] + whole, row_masks) for p, whole, row_masks in rows])
         )
@@ -114,7 +114,7 @@ class TIS(_OnAttention):
     random_state: int = 0
 
     trainable = False
-    requires = (IMAGES, ATTENTION, STREAM)
+    requires = (IMAGES, ATTENTION, STREAM, PROBABILITIES)
     needs = Needs(attention=True)
     family, cost, paper = "perturbation", "`n_masks` forward on half the tokens", "Englebert et al. 2023"
 
@@ -147,5 +147,5 @@ def _answers(transformer: Transformer, row: int, masks: Tensor) -> Tensor:
 
         rows = torch.full((len(kept),), row, device=kept.device)
         logits = probe.logits_at(probe.inputs[rows], rows, [before_block(probe, 0, drop)])
-        answers.append(logits.softmax(1)[:, transformer.target[row]])
+        answers.append(probe.probability(logits, transformer.target[rows]))
     return torch.cat(answers)

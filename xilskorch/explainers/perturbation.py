@@ -13,8 +13,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from ..probe import Probe, at_class, logits_over, row_mean
-from ..probe.outputs import log_probability
 from .base import Explainer
+from .requirements import PROBABILITIES
 from .sampling import baselines, draw, generators
 from .segments import SERIES_WINDOWS
 
@@ -50,7 +50,7 @@ class Occlusion(Explainer):
 
     family, cost, paper = "perturbation", "1 forward per window", "Zeiler and Fergus 2014"
 
-    def effect(self, before: Tensor, after: Tensor, target: Tensor) -> Tensor:
+    def effect(self, probe: Probe, before: Tensor, after: Tensor, target: Tensor) -> Tensor:
         return at_class(before - after, target)
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class Occlusion(Explainer):
         before = probe.logits if probe.create_graph else probe.logits.detach()
         total, count = x.new_zeros(()), x.new_zeros(())
         for window, after in zip(windows, logits_over(probe, copies), strict=True):
-            total = total + self.effect(before, after, target).view(-1, *[1] * (x.ndim - 1)) * window
+            total = total + self.effect(probe, before, after, target).view(-1, *[1] * (x.ndim - 1)) * window
             count = count + window
         return total / count.clamp_min(1)
 
@@ -99,11 +99,12 @@ class InputErasure(Occlusion):
     (2, 20, 20)
     """
 
+    requires = (PROBABILITIES,)
     paper, from_survey = "Li et al. 2016", True
 
-    def effect(self, before: Tensor, after: Tensor, target: Tensor) -> Tensor:
-        at_start = log_probability(before, target)
-        return (at_start - log_probability(after, target)) / at_start.abs().clamp_min(1e-12)
+    def effect(self, probe: Probe, before: Tensor, after: Tensor, target: Tensor) -> Tensor:
+        at_start, at_end = (probe.network.task.log_probability(logits, target) for logits in (before, after))
+        return (at_start - at_end) / at_start.abs().clamp_min(1e-12)
 
 
 @dataclass(frozen=True)
@@ -137,13 +138,14 @@ class RISE(Explainer):
     cells: PositiveInt = _IMAGE_CELLS
     random_state: int = 0
 
+    requires = (PROBABILITIES,)
     family, cost, paper = "perturbation", "`n_masks` forward", "Petsiuk et al. 2018"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
         x, total = probe.inputs, probe.inputs.new_zeros(())
         for_copies, masks = tee(self._mask(probe, rng) for rng in generators(probe, self.random_state, self.n_masks))
         for mask, logits in zip(masks, logits_over(probe, (x * mask for mask in for_copies)), strict=True):
-            total = total + at_class(logits.softmax(1), target).view(-1, *[1] * (x.ndim - 1)) * mask
+            total = total + probe.probability(logits, target).view(-1, *[1] * (x.ndim - 1)) * mask
         return total / (self.n_masks * self.keep)
 
     def _mask(self, probe: Probe, rng: np.random.Generator) -> Tensor:
@@ -192,6 +194,7 @@ class SoundnessSaliency(Explainer):
     lr: float = 0.1
 
     trainable = False
+    requires = (PROBABILITIES,)
     family, cost, paper = "perturbation", "`n_steps` forward and backward", "Gupta et al. 2022"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from .attention import AGrad, _OnAttention
 from .balancing import Factorised, Relative
 from .base import Explainer
 from .gradient import _Slope
-from .requirements import ATTENTION, CONVOLUTION, LOGITS, RELU, RULES, STREAM, Requirement
+from .requirements import ATTENTION, CONVOLUTION, LOGITS, ONE_CLASS, PROBABILITIES, RELU, RULES, STREAM, Requirement
 from .rules import Chefer, Epsilon, Guided, Rescale, ZPlus
 from .sampling import baselines
 
@@ -165,7 +165,7 @@ class CLRP(_ByRules):
     (2, 20, 20)
     """
 
-    requires = (RULES, LOGITS)
+    requires = (RULES, LOGITS, ONE_CLASS)
     cost, paper = "1 forward, 2 backward", "Gu et al. 2018"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -194,7 +194,7 @@ class SGLRP(_ByRules):
     (2, 20, 20)
     """
 
-    requires = (RULES, LOGITS)
+    requires = (RULES, LOGITS, ONE_CLASS)
     paper = "Iwana et al. 2019"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -248,7 +248,7 @@ class AGF(_ByRules):
     """
 
     trainable = False
-    requires = (RULES, LOGITS, RELU, CONVOLUTION)
+    requires = (RULES, LOGITS, RELU, CONVOLUTION, ONE_CLASS)
     cost, paper = "1 forward, 2 backward", "Gur et al. 2021"
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -334,7 +334,7 @@ class RePAGrad(_OnRelevantAttention):
     """
 
     name = "repagrad"
-    requires = (ATTENTION, STREAM, RULES)
+    requires = (ATTENTION, STREAM, RULES, PROBABILITIES)
     needs = Needs(attention=True, operations=True)
     paper, from_survey = "Liu et al. 2021", True
 

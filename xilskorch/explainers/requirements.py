@@ -43,6 +43,10 @@ def _is_plain(probe: Probe) -> bool:
     )
 
 
+def _what_it_does(probe: Probe) -> str:
+    return f", which {probe.network.task.in_words}"
+
+
 LAYER = Requirement("a convolution, a transformer block or layer=", _has_layer)
 ATTENTION = Requirement("self-attention over all tokens or patches", _has_placed_tokens)
 STREAM = Requirement("a residual sum after each attention", lambda probe: probe.network.traits.has_stream)
@@ -57,6 +61,10 @@ RULES = Requirement(
     lambda probe: probe.tape.obstacle(probe.logits) is None,
     lambda probe: f", which runs {probe.tape.obstacle(probe.logits)}",
 )
-LOGITS = Requirement("one output for each class", lambda probe: probe.network.traits.n_outputs > 1)
+LOGITS = Requirement(
+    "one output for each class", lambda probe: probe.network.traits.n_outputs == probe.network.n_logits
+)
+ONE_CLASS = Requirement("one class for each row", lambda probe: probe.has_one_class, _what_it_does)
+PROBABILITIES = Requirement("probabilities", lambda probe: probe.network.task.name != "regression", _what_it_does)
 RELU = Requirement("ReLU as the only nonlinearity", _is_plain)
 CONVOLUTION = Requirement("a convolution", lambda probe: probe.network.traits.last_convolution is not None)

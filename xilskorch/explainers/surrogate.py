@@ -17,6 +17,7 @@ from .._utils.devices import to_device
 from ..data.rows import chunks
 from ..probe import Probe, at_class, sweep
 from .base import Explainer
+from .requirements import ONE_CLASS
 from .segments import Segments, segment_rows
 
 Design = tuple[np.ndarray, np.ndarray]  # which segments each sample keeps, and a matrix from answers to weights
@@ -46,7 +47,7 @@ class _LinearFit(Explainer):
     @abstractmethod
     def design(self, n_segments: int) -> Design: ...
 
-    def answers(self, logits: Tensor) -> Tensor:
+    def answers(self, probe: Probe, logits: Tensor) -> Tensor:
         return logits
 
     def __call__(self, probe: Probe, target: Tensor) -> Tensor:
@@ -61,7 +62,7 @@ class _LinearFit(Explainer):
                 fits.append((torch.from_numpy(solver), torch.from_numpy(repeats)))
                 yield from hidden_copies(probe, row, labels, samples[distinct])
 
-        answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(logits), target[rows]))
+        answers = sweep(probe, copies(), lambda logits, rows: at_class(self.answers(probe, logits), target[rows]))
         per_row = torch.cat(answers).cpu().double().split([*map(len, answers)])
         weights = (solver @ of_row[repeats] for of_row, (solver, repeats) in zip(per_row, fits, strict=True))
         maps = torch.stack([of_row[labels] for of_row, labels in zip(weights, segments, strict=True)])
@@ -106,8 +107,8 @@ class LIME(_LinearFit):
     def design(self, n_segments: int) -> Design:
         return _lime_design(n_segments, self.n_samples, self.kernel_width, self.random_state)
 
-    def answers(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+    def answers(self, probe: Probe, logits: Tensor) -> Tensor:
+        return probe.network.task.probabilities(logits)
 
 
 @lru_cache(maxsize=32)
@@ -203,6 +204,8 @@ class Anchors(Explainer):
     >>> explain(models.ConvNet(), torch.rand(2, 1, 20, 20), Anchors(segments=2)).shape
     (2, 20, 20)
     """
+
+    requires = (ONE_CLASS,)
 
     precision: float = 0.95
     n_samples: PositiveInt = 200

@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr
 from .._utils.strict import blaming
 from ..data.framing import Framing, Interpolation
 from ..data.split import Split
+from ..data.with_masks import take
 from .finding import Directory, find_images
 from .image_files import Frame, ImageFiles, frames_of
 from .image_marks import MarkedImages, file_column
@@ -107,8 +108,8 @@ class ImageFolder(MarkedImages):
         )
 
     def _from_folders(self, files: dict[Path, str]) -> np.ndarray:
-        if self.groups is not None or self.label is not None:
-            raise ValueError("label and groups name columns of a table. Give that table as labels.")
+        if self.groups is not None or self.label is not None or self.task_name != "classification":
+            raise ValueError("label, groups and task describe columns of a table. Give that table as labels.")
         loose = [path for path, name in files.items() if "/" not in name]
         if loose:
             raise ValueError(f"{loose[0]} has no label. Put it into its class's subfolder, or give a table as labels.")
@@ -120,11 +121,11 @@ class ImageFolder(MarkedImages):
             )
         return as_labels(folders)
 
-    def _from_table(self, directory: Directory, size: int, choices: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
+    def _from_table(self, directory: Directory, size: int, choices: list[str]) -> tuple[Any, np.ndarray | None]:
         table = self.open_table(Path(self.labels or ""), [self.file])
         with blaming("file"):
             files = (
-                file_column(table, directory, [self.label, self.groups])
+                file_column(table, directory, [*self.label_columns, self.groups])
                 if self.file is None
                 else table.column(self.file)
             )
@@ -133,12 +134,13 @@ class ImageFolder(MarkedImages):
         group_column, groups = self.groups_of(table)
         y = self.labels_of(table, [files, group_column])[1]
         choices += [*table.choices, f"The images are named in the column {files!r}."]
+        values = np.asarray(y)
         lines, strays = np.full(len(directory.paths), -1), []
         for place, name in enumerate(table.cells[files]):
             row = directory.find(name)
             if row is None:
                 strays.append(name)
-            elif lines[row] >= 0 and y[lines[row]] != y[place]:
+            elif lines[row] >= 0 and not np.array_equal(values[lines[row]], values[place]):
                 raise ValueError(f"{table.place(table.cells.index[place])}: {name} has a second label. Keep one.")
             else:
                 lines[row] = place
@@ -151,7 +153,7 @@ class ImageFolder(MarkedImages):
             )
         if strays:
             warnings.warn(f"{len(strays)} rows of {table.path} have no image, such as {strays[0]!r}.", stacklevel=2)
-        return y[lines], None if groups is None else groups[lines]
+        return take(y, lines), None if groups is None else groups[lines]
 
 
 def _in_words(framing: Framing, channels: int, colours: str, mean: list[float], std: list[float]) -> str:

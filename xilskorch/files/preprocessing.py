@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from .._utils.strict import describe
 from ..data.framing import Framing, Interpolation, Size
+from ..data.pairs import TextPair
 from .finding import find_images
 from .image_files import ImageFiles
 from .tables.dialect import Decimal, Dialect
@@ -131,6 +132,11 @@ class TableSteps(_FromTable):
 class TextSteps(_FromTable):
     kind: Literal["texts"] = "texts"
     text: str = "text"
+    second: str | None = None  # the column of a pair's second text
+
+    @property
+    def _columns(self) -> list[str]:
+        return [self.text] if self.second is None else [self.text, self.second]
 
     def apply(self, texts: np.ndarray) -> np.ndarray:
         return texts
@@ -139,20 +145,20 @@ class TextSteps(_FromTable):
         """X for the rows of some tables or the lines of some .txt files, and each row's name."""
         texts, names = list[str](), list[str]()
         for path in map(Path, paths):
-            if path.suffix.lower() == ".txt":
+            if path.suffix.lower() == ".txt" and self.second is None:
                 text = read_text(path, self._given(options).encoding)
                 lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
                 texts, names = [*texts, *lines.values()], [*names, *(f"{path.name}:{number}" for number in lines)]
             else:
-                table, columns, rows = self.open(path, [self.text], **options)
-                texts, names = [*texts, *table.cells[columns[self.text]]], names + rows
+                table, columns, rows = self.open(path, self._columns, **options)
+                texts, names = [*texts, *texts_in(table, [*columns.values()])], names + rows
         return np.array(texts, object), names
 
     def from_frame(self, frame: pd.DataFrame) -> Any:
-        if frame.shape[1] == 1:
+        if frame.shape[1] == len(self._columns) and (self.second is None or {*frame.columns} != {*self._columns}):
             return frame
-        table, columns, _ = self.open(frame, [self.text])
-        return table.cells[columns[self.text]].to_numpy(object)
+        table, columns, _ = self.open(frame, self._columns)
+        return texts_in(table, [*columns.values()])
 
 
 Preprocessing = Annotated[ImageSteps | TableSteps | TextSteps, Field(discriminator="kind")]
@@ -166,6 +172,13 @@ def needed_columns(table: Table, names: list[str]) -> list[str]:
         has = f"It has {', '.join(table.columns[:40])}" if table.has_header else "No header was found in it"
         raise ValueError(f"{table.path} lacks the column {missing[0]!r}, which the model needs. {has}. Add it.")
     return [*map(table.column, names)]
+
+
+def texts_in(table: Table, columns: list[str]) -> np.ndarray:
+    """Those of one column, or the pairs of two."""
+    if len(columns) == 1:
+        return table.cells[columns[0]].to_numpy(object)
+    return np.array([TextPair(*texts) for texts in table.cells[columns].itertuples(index=False)], object)
 
 
 def row_names(table: Table, id_column: str | None) -> list[str]:

@@ -46,9 +46,9 @@ class TableFile(TabularSource):
             *self.drop, *self.categories, *self.numbers, *expected, usual=steps.dialect if steps else None
         )
         group_column, groups = self.groups_of(table)
-        label, y = self.labels_of(table, [known["id"], group_column])
+        labels, y = self.labels_of(table, [known["id"], group_column])
         spacers = [name for name in table.columns if name.startswith("Unnamed: ") and not table.cells[name].any()]
-        others = [name for name in table.columns if name not in (label, "Unnamed: 0", *spacers, *table.copies)]
+        others = [name for name in table.columns if name not in (*labels, "Unnamed: 0", *spacers, *table.copies)]
         if known["id"]:
             with blaming("id"):
                 table.refuse(known["id"], table.words(known["id"]).duplicated(), "names two rows. Use groups for that.")
@@ -104,9 +104,9 @@ class TableFile(TabularSource):
     def finish(self, rows: Split, steps: Any) -> Split:
         rows = super().finish(rows, steps)
         sources = [*rows.X.attrs["sources"].values()]
-        return replace(
-            rows, **{kind: np.isin(sources, getattr(rows, kind))[None] for kind in KINDS if getattr(rows, kind)}
-        )
+        marked = {kind: getattr(rows, kind) for kind in KINDS if getattr(rows, kind)}
+        masks: dict[str, Any] = {kind: np.isin(sources, columns)[None] for kind, columns in marked.items()}
+        return replace(rows, **masks)
 
     def _kinds(self, table: Table, names: list[str]) -> dict[str, Kind]:
         """The features' columns, and what each holds."""

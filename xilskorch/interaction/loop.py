@@ -12,10 +12,12 @@ from .._utils.modules import unwrapped
 from .._utils.names import look_up
 from .._utils.randomness import child_seed
 from ..data.columns import Columns
+from ..data.for_labels import bare, held_for, labels_held_by
 from ..data.masks import KINDS, Rule, is_dict
+from ..data.pairs import with_pairs_joined
 from ..data.text_masks import Spans, Words
 from ..data.with_masks import WithMasks, count_rows, take
-from ..estimators.classifier import XILClassifier
+from ..estimators.with_terms import XILEstimator
 from ..evaluation.context import examining
 from ..evaluation.explaining import by_name
 from ..methods import Reward
@@ -33,7 +35,7 @@ class FeedbackLoop:
 
     Parameters
     ----------
-    net : XILClassifier
+    net : XILClassifier or XILRegressor
         Fitted or not. Revisions have its parameters, and `xil="auto"` if it has no terms.
     X : any X of `XILClassifier`, with N rows
         The training rows.
@@ -48,7 +50,7 @@ class FeedbackLoop:
 
     Attributes
     ----------
-    net : XILClassifier
+    net : XILClassifier or XILRegressor
         The current model.
     earlier : list
         The models before it, to which `roll_back` returns.
@@ -69,7 +71,7 @@ class FeedbackLoop:
 
     def __init__(
         self,
-        net: XILClassifier,
+        net: XILEstimator,
         X: Any,
         y: Any = None,
         masks: Any = None,
@@ -78,15 +80,19 @@ class FeedbackLoop:
         feedback: str | os.PathLike[str] | Feedback | None = None,
         random_state: int | None = 0,
     ) -> None:
-        if not isinstance(net, XILClassifier):
-            raise TypeError(f"net must be an XILClassifier, but got {type(net).__name__}. Pass XILClassifier(module).")
+        if not isinstance(net, XILEstimator):
+            raise TypeError(
+                f"net must be an XILClassifier or XILRegressor, but got {type(net).__name__}. Wrap it in one."
+            )
         is_carrier = isinstance(X, WithMasks) and masks is None and reward_masks is None
         self.given = X if is_carrier else WithMasks(X, masks, reward_masks)
-        self.net, self.X, self.y, self.random_state = net, self.given.X, y, random_state
+        self.net, self.y, self.random_state = net, y, random_state
+        self.X = with_pairs_joined(self.given.X, has_tokenizer=True) if net.tokenizer else self.given.X
+        self.masks_hold_for = labels_held_by(self.given.masks, self.given.reward_masks)  # so does the feedback
         self.feedback = feedback if isinstance(feedback, Feedback) else Feedback(feedback)
         self.marking = Marking(self.feedback, self.X, read=net.get_rows)
         self.rng = np.random.default_rng(random_state)
-        self.earlier: list[XILClassifier] = []
+        self.earlier: list[XILEstimator] = []
         self.seen = [*self.marking.annotated, *self.marking.left_unmarked]
 
     def fit(self) -> Self:
@@ -105,7 +111,7 @@ class FeedbackLoop:
         explainers
             For clusters and disagreement. By default they are quick ones that suit the model.
         pool
-            How many random rows to choose from. By default from 64 for large rows to 1,024 for small ones.
+            How many random rows to choose from. By default from 32 for large rows to 1,024 for small ones.
         """
         rank, chosen = look_up("strategy", strategy, STRATEGIES), explainers and [*by_name(explainers).values()]
         if n < 1 or (pool is not None and pool < n):
@@ -115,7 +121,7 @@ class FeedbackLoop:
         if not len(unseen):
             return unseen
         with examining(self.fit().net, take(self.X, unseen[:8])) as context:
-            usual = max(4 * context.rows_per_pass, 64, 4 * n)
+            usual = max(4 * context.rows_per_pass, 32, 3 * n)
         candidates = unseen[: pool or usual]
         rows = np.concatenate([candidates, np.array(seen[-_MOST_SEEN:], int)])
         with examining(self.net, take(self.X, rows)) as context:
@@ -161,7 +167,8 @@ class FeedbackLoop:
     @property
     def data(self) -> WithMasks:
         """X with all masks so far."""
-        return WithMasks(self.X, *self.marking.over(self.given.masks, self.given.reward_masks))
+        both_kinds = self.marking.over(bare(self.given.masks), bare(self.given.reward_masks))
+        return WithMasks(self.X, *(held_for(masks, self.masks_hold_for) for masks in both_kinds))
 
     def revise(self, **params: Any) -> Self:
         """Go on training a copy of the current model with all feedback so far. `params` hold for this call."""
@@ -171,9 +178,10 @@ class FeedbackLoop:
         kept = {key: value for key, value in clone(net).get_params(deep=False).items() if not key.startswith("module")}
         kept |= {
             "xil": terms_for(net.xil if parse_terms(net.xil) else "auto", self.feedback, data),
-            "classes": net.output_classes_,
             "random_state": child_seed(self.random_state, len(self.earlier), len(self.seen)),
         }
+        if "classes" in kept:
+            kept["classes"] = net.task.classes
         revised = type(net)(unwrapped(net.module_), **kept).set_params(**params).fit(data, self.y)
         for key in params.keys() - kept.keys():  # a nested parameter that the model did not have
             revised.__dict__.pop(key, None)
@@ -194,7 +202,7 @@ class FeedbackLoop:
     def simulate(
         self,
         user: Callable[[int], Any],
-        score: Callable[[XILClassifier], float],
+        score: Callable[[XILEstimator], float],
         rounds: Iterable[int] = (5, 5, 10),
         strategy: str = "clusters",
     ) -> pd.Series:

@@ -113,7 +113,7 @@ class Marking:
             return masks, reward_masks
         if isinstance(masks, Words) and masks.swap:
             raise ValueError("Feedback cannot be laid over words with swap=True. Add its words to their list instead.")
-        are_words = all(isinstance(own, Words | None) for own in (masks, reward_masks))
+        are_words = all(own is None or (isinstance(own, Words) and not own.only) for own in (masks, reward_masks))
         if isinstance(self.row_format, TextFormat) and are_words and not rows:
             masks, reward_masks = map(self.row_format.as_words, layered_names(shared, masks, reward_masks).values())
             return masks, reward_masks

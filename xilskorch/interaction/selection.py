@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from ..data.task import MultiLabel, Regression
 from ..evaluation.context import EvaluationContext
 from ..evaluation.explaining import suited
 from ..explainers import Explainer
@@ -23,9 +24,16 @@ Strategy = Callable[[EvaluationContext, np.ndarray, np.ndarray, int, Sequence[Ex
 
 
 def uncertainty(context: EvaluationContext, candidates: np.ndarray, *_: object) -> np.ndarray:
-    """The smallest margins between the two most probable classes."""
-    top = np.sort(context.probabilities(candidates))
-    margins = top[:, -1] - top[:, -2]
+    """The smallest margins between the two most probable classes, or between having a label and not."""
+    task = context.network.task
+    if isinstance(task, Regression):
+        raise ValueError("uncertainty needs probabilities, but the model predicts numbers. Choose another strategy.")
+    probabilities = context.probabilities(candidates)
+    if isinstance(task, MultiLabel):
+        margins = np.abs(probabilities - 0.5).min(1)
+    else:
+        top = np.sort(probabilities)
+        margins = top[:, -1] - top[:, -2]
     return candidates[margins.argsort(kind="stable")]
 
 

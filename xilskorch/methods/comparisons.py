@@ -75,7 +75,8 @@ class _Comparison(Method):
 
     def map_and_marks(self, probe: Probe, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The label's map as `explain` gives it, and the mask in the same shape."""
-        maps = self.explainer.to_map(self.explainer.attribute(probe, probe.target), probe.layout)
+        target = probe.rewarded_target if self.feedback == "reward_masks" else probe.target
+        maps = self.explainer.to_map(self.explainer.attribute(probe, target), probe.layout)
         return maps, probe.layout.marks(getattr(probe.batch, self.feedback or "")).expand_as(maps)
 
 

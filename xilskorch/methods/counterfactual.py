@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..data.batch import Batch
-from ..data.task import Classification
+from ..data.task import Task
 from ..data.weights import weighted_mean
 from ..probe import Probe
 from ..refills.refiller import Refill, check_refill
@@ -17,7 +17,7 @@ from .base import Coverage, Method
 class Pairs(NamedTuple):
     """The logits of refilled rows, and those of the last of these rows as they were."""
 
-    task: Classification
+    task: Task
     rows: Batch
     logits: Tensor
     refilled: Tensor
@@ -114,5 +114,4 @@ class Consistency(OnRefills):
         return self.default_lam * (6 if coverage.whole_words else 1 + coverage.borrowing)
 
     def of(self, pairs: Pairs) -> Tensor:
-        squared = pairs.task.squared_distance(pairs.logits, pairs.counterparts)
-        return (squared + 1).sqrt() - 1
+        return pairs.task.distance(pairs.logits, pairs.counterparts)

@@ -82,7 +82,7 @@ class RandR4(Method):
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
         reach, at_row = radius(probe, masks, self.epsilon), InputGradient()(probe)
         points = (probe.inputs + reach * (2 * probe.uniform(at_row.shape) - 1) for _ in range(self.n_samples))
-        changes = torch.stack([(InputGradient()(probe.at(point)) - at_row).abs() for point in points])
+        changes = torch.stack([(InputGradient()(probe.at(point), probe.target) - at_row).abs() for point in points])
         return (masks * changes.amax(0)).flatten(1).norm(dim=1)
 
 

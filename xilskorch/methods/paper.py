@@ -67,7 +67,7 @@ class RRRG(_OnGradCAM):
     name = "rrr_g"
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        cam = self.cam(probe, probe.predicted)
+        cam = self.cam(probe, probe.predicted if probe.has_one_class else probe.target)
         return sum_of_squares(probe.layout.to_grid(masks, cam) * cam)
 
 
@@ -115,6 +115,11 @@ class CDEP(Method):
         return Needs(decomposition=True)
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
+        if not probe.has_one_class:
+            raise ValueError(
+                f"cdep needs one class for each row, but this model {probe.network.task.in_words}. There it would "
+                "teach the marked part to lower every output. Use rrr, or xil='auto'."
+            )
         rest = probe.logits - probe.masked_part
         return torch.sigmoid(probe.masked_part - rest).mean(1)
 
@@ -141,4 +146,6 @@ class HINT(_OnGradCAM):
     feedback = "reward_masks"
 
     def __call__(self, probe: Probe, masks: Tensor) -> Tensor:
-        return row_mean((probe.layout.from_grid(self.cam(probe, probe.target)) - masks).square(), probe.present)
+        return row_mean(
+            (probe.layout.from_grid(self.cam(probe, probe.rewarded_target)) - masks).square(), probe.present
+        )

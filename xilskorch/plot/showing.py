@@ -71,7 +71,8 @@ def show(
             raise ValueError(f"show draws at most {MOST_ROWS} rows, but X has {len(context.rows)}. Pass X[:6].")
         rows = list(_explained(context, explainers, target))
         if y is not None:
-            rows = [row._replace(title=f"is {context.labels[row.number]}, {row.title}") for row in rows]
+            truth = context.task.written(context.labels)
+            rows = [row._replace(title=f"is {truth[row.number]}, {row.title}") for row in rows]
     if rows[0].layout.is_tokens:
         return Page.of((row.title, _words(row, context)) for row in rows)
     table = X.X if isinstance(X, WithMasks) else X
@@ -82,12 +83,13 @@ def _explained(context: EvaluationContext, explainers: dict[str, Any], target: A
     task, targets = context.network.task, context.targets(target)
     numbers = iter(range(len(context.rows)))
     for maps, probe in context.maps([*explainers.values()], np.arange(len(context.rows)), targets):
-        batch, (certainties, outputs) = probe.batch, task.probabilities(probe.logits.detach()).max(1)
+        batch, sayings = probe.batch, task.sayings(to_array(task.answers(probe.logits.detach().cpu().double())))
         marks = probe.layout.marks(masks_of(batch)) > 0
         for row, number in zip(range(len(batch)), numbers, strict=False):
             kept = slice(None) if batch.present is None else batch.present[row].flatten()
             x, mask, *row_maps = (to_array(values[row][kept]) for values in (batch.x, marks, *maps))
-            title = f"says {task.label_of(int(outputs[row]))} ({certainties[row]:.0%})"
+            said, certainty = sayings[row]
+            title = f"says {said}" if certainty is None else f"says {said} ({certainty:.0%})"
             yield _Row(number, title, probe.layout, x, mask, dict(zip(explainers, row_maps, strict=True)))
 
 

@@ -40,7 +40,6 @@ def inspect_module(
     With `training`, another pass shows what it returns in that mode.
     """
     module, arguments = unwrapped(module), arguments or {}
-    _refuse_other_heads(module)
     tables = {name: layer for name, layer in module.named_modules() if isinstance(layer, _TABLES)}
     takes_ids = bool(tables) and batch.x.ndim <= 2 and not batch.x.is_floating_point()
     trial = Network(module, Traits(takes_ids=takes_ids, unnamed=unnamed_inputs(module, batch)), arguments)
@@ -63,6 +62,7 @@ def inspect_module(
         trains_on_probabilities=_trains_on_probabilities(trial, batch) if training else None,
         gives_probabilities=seen.squashing.are_probabilities(seen.scores),
         n_outputs=seen.scores.shape[1],
+        has_rival_outputs=_sum_to_one(seen.scores) and not seen.squashing.ends_in_sigmoid(seen.scores),
         last_convolution=seen.last_spatial_convolution,
         convolved_shape=seen.convolutions[0].input_shape if seen.convolutions else (),
         convolved_grids=tuple(dict.fromkeys(convolution.grid for convolution in seen.convolutions)),
@@ -71,6 +71,14 @@ def inspect_module(
     )
     modality = (stated or StatedModality()).decide(row, takes_ids, seen_channel_axis(row, traits))
     return Network(module, replace(traits, modality=modality), arguments)
+
+
+def check_outputs(network: Network) -> None:
+    if network.task.name == "multi_label" and network.traits.has_rival_outputs:
+        raise ValueError(
+            "y has several labels in each row, but the module ends in a softmax, which allows only one. Let it return "
+            "logits or a sigmoid. For one-hot labels, pass y.argmax(1)."
+        )
 
 
 class _Convolution(NamedTuple):
@@ -142,13 +150,9 @@ def _trains_on_probabilities(trial: Network, batch: Batch) -> bool | None:
     return squashing.are_probabilities(scores)
 
 
-def _refuse_other_heads(module: nn.Module) -> None:
-    problem = getattr(getattr(module, "config", None), "problem_type", None)
-    if problem in ("multi_label_classification", "regression"):
-        raise ValueError(
-            f"The module's head is for {problem}, but here each row has exactly one label. Train one model for each "
-            'label, or load this one with problem_type="single_label_classification".'
-        )
+def _sum_to_one(scores: Tensor) -> bool:
+    sums = torch.stack([scores.sum(1), scores.exp().sum(1)]).float()
+    return scores.shape[1] > 1 and bool(((sums - 1).abs() < 1e-4).all(1).any())
 
 
 def _pad_token(module: nn.Module, table: Any) -> int | None:

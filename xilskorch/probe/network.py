@@ -18,7 +18,7 @@ from ..data.masks import KINDS, as_weights
 from ..data.reading import as_rows
 from ..data.records import TOKENIZER_KEYS
 from ..data.rows import Rows
-from ..data.task import Classification
+from ..data.task import Classification, Regression, Task
 from ..refills.grids import GridRefiller
 from ..refills.refiller import Refiller
 from ..refills.tables import TableRefiller
@@ -39,7 +39,7 @@ class Network:
     autocast: torch.dtype | None = None  # the precision of the module's passes, if it is not the weights'
     parallel: DistributedDataParallel | None = None  # the wrapper that shares its gradients with other processes
     read: Callable[[Any], Rows] = as_rows  # for further data that is like X
-    task: Classification = field(default_factory=Classification)
+    task: Task = field(default_factory=Classification)
 
     def __post_init__(self) -> None:
         # A compiled graph has no second derivative, and hides its layers from hooks.
@@ -50,13 +50,17 @@ class Network:
         like = next((p for p in self.module.parameters() if p.is_floating_point()), torch.empty(0))
         self.device, self.dtype = like.device, like.dtype
 
+    @property
+    def n_logits(self) -> int:
+        return self.task.n_logits(self.traits.n_outputs)
+
     def prepare(self, batch: Batch) -> Batch:
         """The batch on the module's device and in its precision, with masks as weights that spare the padding."""
         batch = replace(
             batch,
             x=to_device(batch.x, self.device, torch.long if self.traits.takes_ids else self.dtype),
             others={key: self._moved(values) for key, values in batch.others.items()},
-            target=None if batch.target is None else to_device(batch.target, self.device),
+            target=None if batch.target is None else self._moved(batch.target),
             sample_weight=None if batch.sample_weight is None else self._moved(batch.sample_weight),
         )
         batch.present = self.traits.padding.present(batch) if self.traits.padding else None
@@ -93,9 +97,7 @@ class Network:
         Without `eager`, a compiled module runs compiled. Each training step has one `main` pass, which tells `parallel`
         that a backward pass will follow. A probe gives `watchers`, which see the module's own operations.
         """
-        gives_probabilities = self.traits.gives_probabilities
-        if self.eager.training and self.traits.trains_on_probabilities is not None:
-            gives_probabilities = self.traits.trains_on_probabilities
+        gives_probabilities = self._gives_probabilities
         eager = eager or gives_probabilities or self.module is self.eager
         module = self.eager if eager else self.module
         with ExitStack() as stack:
@@ -111,8 +113,18 @@ class Network:
                 stack.enter_context(watcher)
             with Squashing() if gives_probabilities else nullcontext() as squashing:
                 scores = self.raw_scores(module, batch)
-            logits = two_sided(squashing.undo(scores) if squashing else scores)
+            logits = squashing.undo(scores) if squashing else scores
+            if logits.shape[1] < self.task.n_logits(logits.shape[1]):
+                logits = two_sided(logits)
             return logits if self.autocast is None else logits.to(self.dtype)
+
+    @property
+    def _gives_probabilities(self) -> bool:
+        if isinstance(self.task, Regression):  # its last sigmoid is a part of the prediction
+            return False
+        if self.eager.training and self.traits.trains_on_probabilities is not None:
+            return self.traits.trains_on_probabilities
+        return self.traits.gives_probabilities
 
     def raw_scores(self, module: nn.Module, batch: Batch) -> Tensor:
         """The module's output as `(N, outputs)`, be that logits or probabilities."""

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.task import at_class
 from .interceptor import Interceptor
 
 # The floor for probabilities whose logits are out of reach. Its inverse cubed, in rbr, fits a float32.
@@ -35,7 +33,7 @@ def class_scores(output: Any, n_rows: int) -> Tensor:
 
 def two_sided(logits: Tensor) -> Tensor:
     """One logit s becomes (−s/2, s/2)."""
-    return torch.cat([-logits, logits], dim=1) / 2 if logits.shape[1] == 1 else logits
+    return torch.cat([-logits, logits], dim=1) / 2
 
 
 class Squashing(Interceptor):
@@ -52,6 +50,9 @@ class Squashing(Interceptor):
     def made(self, scores: Tensor) -> bool:
         return scores.untyped_storage().data_ptr() == self.after.untyped_storage().data_ptr()
 
+    def ends_in_sigmoid(self, scores: Tensor) -> bool:
+        return self.name == "sigmoid" and self.made(scores)
+
     def are_probabilities(self, scores: Tensor) -> bool:
         if self.made(scores) and self.name != "exp":
             return True
@@ -65,9 +66,3 @@ class Squashing(Interceptor):
         if probabilities.shape[1] == 1:
             return probabilities.logit(eps=torch.finfo(probabilities.dtype).eps)
         return probabilities.clamp_min(_SMALLEST).log()
-
-
-def log_probability(logits: Tensor, target: Tensor) -> Tensor:
-    """log p of each row's class, which stays exact where p rounds to 1."""
-    others = logits.scatter(1, target[:, None], -torch.inf).logsumexp(1)
-    return F.logsigmoid(at_class(logits, target) - others)

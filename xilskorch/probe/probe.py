@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ..data.batch import Batch
+from ..data.task import Classification, at_class
 from ..refills.refiller import Refill, Refiller, sized_like
 from .layout import Layout
 from .needs import Needs
 from .network import Network
-from .outputs import log_probability
 from .passes import Watchers, run_from, twice_differentiable
 from .recording import Recording
 from .replay import Conditions
@@ -50,7 +50,7 @@ class Probe:
     ----------
     logits : Tensor of shape (N, K)
     batch : Batch
-        The rows, with their masks and, in training, each label's output as `target`.
+        The rows, with their masks and, in training, their `target`.
     create_graph : bool
         Whether gradients keep their graph, so that a loss can be built on them.
     blocks, tape
@@ -130,19 +130,30 @@ class Probe:
         inputs = self.batch.x if self._recording.inputs is None else self._recording.inputs
         return Layout(tuple(inputs.shape[1:]), self.network.traits)
 
+    @property
+    def has_one_class(self) -> bool:
+        """Whether each row has exactly one, and not several labels or numbers."""
+        return isinstance(self.network.task, Classification)
+
     @cached_property
     def predicted(self) -> Tensor:
-        return self.network.task.predict(self.logits)
+        """The output of each row's most probable label. For numbers it is the first."""
+        return self.network.task.top_output(self.logits)
 
-    @property
+    @cached_property
     def target(self) -> Tensor:
-        """The output that belongs to each row's label."""
-        return self.batch.known_target
+        """The output of each row's class. Of several labels or numbers, it is a random one that the masks hold for."""
+        return self.network.task.output_for_terms(self.batch.known_target, self._draw, is_rewarded=False)
+
+    @cached_property
+    def rewarded_target(self) -> Tensor:
+        """The same for reward masks, where a label that the row has goes first."""
+        return self.network.task.output_for_terms(self.batch.known_target, self._draw, is_rewarded=True)
 
     @cached_property
     def loss(self) -> Tensor:
-        """−log p of each row's label."""
-        return self.network.task.loss(self.logits, self.target)
+        """−log p of each row's label, or the squared error of its number. Several outputs give their mean."""
+        return self.network.task.loss(self.logits, self.batch.known_target)
 
     @cached_property
     def log_probability_sum(self) -> Tensor:
@@ -160,8 +171,8 @@ class Probe:
         return masked_part
 
     def weighted_loss(self, logits: Tensor) -> Tensor:
-        """−log p of each row's label under other logits, times its class's weight. Zero if the label may not hold."""
-        return self.batch.weighted(self.network.task.loss(logits, self.target))
+        """`loss` under other logits, times its class's weight. Zero if the label may not hold."""
+        return self.batch.weighted(self.network.task.loss(logits, self.batch.known_target))
 
     def read(self, X: Any) -> Batch:
         """Further data that is like X, such as baselines, as one batch."""
@@ -183,10 +194,15 @@ class Probe:
 
     def logit(self, target: Tensor) -> Tensor:
         """Each row's logit for its class in `target`."""
-        return self.once(("logit", id(target)), lambda: self.network.task.score(self.logits, target), target)
+        return self.once(("logit", id(target)), lambda: at_class(self.logits, target), target)
 
     def log_probability(self, target: Tensor) -> Tensor:
-        return self.once(("log p", id(target)), lambda: log_probability(self.logits, target), target)
+        task = self.network.task
+        return self.once(("log p", id(target)), lambda: task.log_probability(self.logits, target), target)
+
+    def probability(self, logits: Tensor, target: Tensor) -> Tensor:
+        """Each row's probability of `target` under any logits. For a number, it is the output itself."""
+        return at_class(self.network.task.probabilities(logits), target)
 
     def layer(self, name: str | None = None) -> Tensor:
         """The output of a layer that is listed in the needs, as the module made it.
@@ -257,6 +273,9 @@ class Probe:
         if key not in self._cache:
             self._cache[key] = compute(), *alive
         return self._cache[key][0]
+
+    def _draw(self, shape: tuple[int, ...]) -> Tensor:
+        return self.refiller.uniform(shape, self.logits.device)
 
     @contextmanager
     def _replaying(self) -> Iterator[None]:

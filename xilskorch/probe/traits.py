@@ -61,6 +61,7 @@ class Traits:
     gives_probabilities: bool = False  # in evaluation mode
     trains_on_probabilities: bool | None = field(default=None, compare=False)  # None if that mode was not tried
     n_outputs: int = 0
+    has_rival_outputs: bool = field(default=False, compare=False)  # whether they, or their exponentials, sum to 1
     last_convolution: int | None = None  # its number among the convolutions that run
     convolved_shape: tuple[int, ...] = ()  # of a row as it enters the first convolution
     convolved_grids: tuple[tuple[int, ...], ...] = ()  # the positions that the convolutions give
@@ -68,10 +69,6 @@ class Traits:
     transformer: Architecture | None = None
     layers: dict[str, LayerAxes] = field(default_factory=dict, compare=False)  # `layer_axes` fills it when asked
     fast: bool = False  # whether it gives the same results on `Kernels`
-
-    @property
-    def n_classes(self) -> int:
-        return max(self.n_outputs, 2)
 
     @property
     def has_stream(self) -> bool:

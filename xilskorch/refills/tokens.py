@@ -35,7 +35,7 @@ class TokenRefiller(Refiller):
         if not isinstance(how, str) or canonical(how) not in _EXCHANGED:
             return super().refill(batch, how)
         marked = self._marked(batch)
-        words, counts = self._draw_words(len(batch))
+        words, counts = self._words_of(self._draw_lenders(len(batch)))
         is_exchanged = self.rng.random(len(batch), dtype=np.float32) < _EXCHANGED[canonical(how)]
         self.last_donors = np.where(is_exchanged, self.last_donors, -1)
         counts = counts * to_device(torch.from_numpy(is_exchanged), counts.device)[:, None]
@@ -60,13 +60,16 @@ class TokenRefiller(Refiller):
     def _with_lent_words(self, batch: Batch) -> Batch:
         """For rows that are padded on the right."""
         own, width = masks_of(batch), batch.x.shape[1]
-        words, counts = self._draw_words(len(batch))
+        lenders = self._draw_lenders(len(batch))
+        words, counts = self._words_of(lenders)
         start, end = _extent(self.padding.present(batch))
         opens, closes = (int(token is not None) for token in self._frame)
         counts = counts.minimum((width - start - opens - closes + 1) // 2).clamp_min(0) * ~own.any(1, keepdim=True)
         new_end = (end + counts).clamp_max(width)  # a full row loses its last words
-        choices = (new_end - closes - counts - start - opens + 1).clamp_min(1)
-        place = start + opens + (self.uniform(counts.shape, counts.device) * choices).long()
+        first, last = start + opens, new_end - closes - counts
+        if self._holds_pairs:
+            first, last = self._in_the_same_text(batch, lenders, first, last)
+        place = first + (self.uniform(counts.shape, counts.device) * (last - first + 1).clamp_min(1)).long()
         at = torch.arange(width, device=own.device).expand_as(own)
         new = (at >= place) & (at < place + counts)
         source = torch.where(new, place.minimum(end - 1), torch.where(at < place, at, at - counts))
@@ -78,9 +81,30 @@ class TokenRefiller(Refiller):
     def _finished(self, changed: Batch, original: Batch) -> Batch:
         return self.prepare(self.padding.recounted(changed, original))
 
-    def _draw_words(self, count: int) -> tuple[Batch, Tensor]:
-        """Random annotated rows with their marked tokens moved to the front, and a column of the numbers of those."""
-        donors = self.draw_donors(self.annotated if len(self.annotated) else self.everyone, count)
+    def _in_the_same_text(self, batch: Batch, lenders: Batch, first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
+        """The first and the last place for lent words, narrowed to that text of the pair in which they stood."""
+        is_second = (self._marked(lenders) & (self._dividers(lenders).cumsum(1) > 0)).any(1, keepdim=True)
+        dividers = self._dividers(batch)
+        (start, end), is_pair = _extent(dividers), dividers.any(1, keepdim=True)
+        return first.where(~(is_pair & is_second), end.minimum(last)), last.where(
+            ~is_pair | is_second, start.minimum(last)
+        )
+
+    def _dividers(self, batch: Batch) -> Tensor:
+        """Where the token that closes a row also stands within it, as it does between the texts of a pair."""
+        present = self.padding.present(batch)
+        return ((batch.x == self._frame[1]) & present).scatter(1, _extent(present)[1] - 1, False)
+
+    @cached_property
+    def _holds_pairs(self) -> bool:
+        is_closed = self._frame[1] is not None and self._frame[0] != self._frame[1]
+        return is_closed and bool(self._dividers(self.sample).any(1).all())
+
+    def _draw_lenders(self, count: int) -> Batch:
+        return self.draw_donors(self.annotated if len(self.annotated) else self.everyone, count)
+
+    def _words_of(self, donors: Batch) -> tuple[Batch, Tensor]:
+        """The rows with their marked tokens moved to the front, and a column of the numbers of those."""
         marked = self._marked(donors)
         return _reordered(donors, (~marked).argsort(dim=1, stable=True)), marked.sum(1, keepdim=True)
 

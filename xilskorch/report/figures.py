@@ -9,7 +9,7 @@ import pandas as pd
 from ..experiments.spec import Spec
 from ..plot import Picture
 
-_CURVED = "test_accuracy", "counterfactual_accuracy", "reliance"
+_CURVED = "test_accuracy", "test_r2", "counterfactual_accuracy", "counterfactual_r2", "reliance"
 
 
 class Curve(NamedTuple):

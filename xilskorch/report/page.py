@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .._utils.writing import write_whole
-from ..experiments.outcome import is_whole, read_record
+from ..experiments.outcome import headline, is_whole, read_record
 from ..experiments.results import INDEX, REPORTS, SCORES, SPEC, pictures
 from ..experiments.spec import Job, Spec
 from ..experiments.spec_file import read_spec
@@ -20,12 +20,12 @@ from ..plot import Page, compare_runs
 from ..plot.pages import HEAD
 from .figures import curves_of_runs, curves_of_search, draw_curve
 from .tables import (
-    DROPPED,
     as_html,
     as_latex,
     as_markdown,
     heat_map,
     lambdas,
+    notes_on_dropped,
     tables_of,
     verdict_lines,
     without_damaged,
@@ -55,20 +55,20 @@ def write_report(folder: Path) -> list[str]:
         for job in jobs
         if (job["run"], job["seed"]) not in keys
     ]
-    accuracies = [(job, keys[job], record["scores"]["test_accuracy"]) for job, record in records.items()]
+    headlines = [(job, keys[job], headline(record["scores"])) for job, record in records.items()]
     sections = {
         "Jobs without a result": _listed(missing),
         **{name: as_html(table) for name, table in tables.items()},
         "Verdicts and costs": _listed(verdict_lines(scores)),
         "Spread marks": _listed(f"{job}: {text}" for job, own in records.items() for text in own.get("spread", ())),
-        "Notes": _listed([*spec.notes, *([DROPPED] if "dropped_accuracy" in scores else [])]),
+        "Notes": _listed([*spec.notes, *notes_on_dropped(scores)]),
         "wr by run and explainer, in per cent": heat_map(scores),
         "λ": lambdas(scores) + "".join(_image(draw_curve(own), own.title) for own in _curves(scores, spec, records)),
         "Explanations": "".join(
             f'<div class="wide">{Page.of([(name, picture)]).html}</div>'
             if isinstance(picture, Page)
             else _image(compare_runs([(name, picture)]), name)
-            for name, picture in pictures(folder, accuracies, _MOST_PICTURES)
+            for name, picture in pictures(folder, headlines, _MOST_PICTURES)
         ),
         "Versions": _listed({", ".join(map(" ".join, record["versions"].items())): 0 for record in records.values()}),
     }

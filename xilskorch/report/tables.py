@@ -16,7 +16,7 @@ from ..experiments.spec import Spec
 from ..plot.figures import FOR
 
 _MOST_IN_TERMINAL, _MOST_SUMMARIES = 60, 8
-DROPPED = "The scores named dropped are the baseline: plain training with the marked columns dropped."
+_DROPPED = "The scores named dropped are the baseline: plain training with the marked columns dropped."
 _NO_SHARE = re.compile("loss|error|brier|deviance|likelihood_ratio")  # scikit-learn's scores that are not in per cent
 _PUBLISHED = " (published)"
 _LATEX = {
@@ -45,6 +45,10 @@ def without_damaged(scores: pd.DataFrame) -> pd.DataFrame:
     scores = scores.copy()
     scores.loc[scores.verdict == "damaged", scores.filter(regex="^(wr_|floor_|reliance$)").columns] = np.nan
     return scores
+
+
+def notes_on_dropped(scores: pd.DataFrame) -> list[str]:
+    return [_DROPPED] if scores.columns.str.startswith("dropped_").any() else []
 
 
 def verdict_lines(scores: pd.DataFrame) -> list[str]:
@@ -111,7 +115,7 @@ def for_terminal(scores: pd.DataFrame, width: int) -> Group:
         parts[-1].append(name)
         room -= needed
     firsts = shown.drop_duplicates("run")[:_MOST_SUMMARIES]
-    legend = [DROPPED] if "dropped_accuracy" in scores else []
+    legend = notes_on_dropped(scores)
     return Group(*(_as_rich(cells[part]) for part in parts), *map(Text, [*legend, *verdict_lines(firsts)]))
 
 
@@ -213,4 +217,5 @@ def _cell(values: pd.Series, measure: str) -> str:
     if values.isna().all():
         return ""
     values, digits = (100 * values, 1) if _is_share(measure) else (values, 1 if measure == "fit_seconds" else 3)
-    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if values.count() > 1 else "")
+    form = ".3g" if digits == 3 and 0 < abs(values.mean()) < 0.01 else f".{digits}f"  # an error has y's units
+    return f"{values.mean():{form}}" + (f" ± {values.std():{form}}" if values.count() > 1 else "")

@@ -10,23 +10,27 @@ from typing import Any
 import safetensors.torch
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
-from sklearn.base import clone
+from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 from torch import Tensor
 
 from .._utils.modules import unwrapped
+from .._utils.names import look_up
 from .._utils.randomness import seeded
 from .._utils.writing import write_whole
 from ..data.labels import name_outputs
+from ..data.task import TASKS, Task, TaskName
+from ..data.task.deciding import note_task
 from ..files import Preprocessing
 from .recipes import describe_module, describe_tokenizer, later_transformers, rebuild_module, rebuild_tokenizer
 from .values import NotStorable, decode, encode
 from .weights import with_weights
 
-VERSION = 1
+VERSION = 2  # it adds "task". A file without one is written as version 1, which earlier releases read
 _KEY = "xilskorch"
-_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_"
+_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_", "label_dtype_"
+_OF_A_TASK = "classes", "shift", "scale", "spread"
 _NOT_PARAMS = "module", "tokenizer", "device", "compile"
 _OF_ACCELERATE = "accelerator", "unwrap_after_train", "callbacks__print_log__sink"  # they hold for one launch
 _FOR_PREDICTING = "module__", "predict_nonlinearity", "dataset", "iterator_valid"
@@ -49,12 +53,13 @@ def dumps(net: Any) -> bytes:
     options = {f"module__{name}": value for name, value in net.module_options_.items()}
     given = options | _own_params(net)
     params = _storable(_without_hub_names(given))
-    fitted = {name: getattr(net, name) for name in _FITTED if hasattr(net, name)}
+    fitted = {name: getattr(net, name) for name in _FITTED if name in vars(net)}
     traits = getattr(net, "traits_", None)
     if traits and traits.takes_ids:
         fitted.pop("n_features_in_", None)  # rows of tokens may have any length
+    task, is_of_pairs = _stored_task(net.task), getattr(net.preprocessing_, "second", None) is not None
     contents = {
-        "version": VERSION,
+        "version": 1 if task is None and not is_of_pairs else VERSION,
         "written_by": version("xilskorch"),
         "module": describe_module(module),
         "frozen": [name for name, parameter in module.named_parameters() if not parameter.requires_grad],
@@ -67,8 +72,15 @@ def dumps(net: Any) -> bytes:
         | _storable({"xil_": getattr(net, "xil_", [])}),
         "history": [_storable(epoch | {"batches": []}) for epoch in net.history],
     }
+    contents |= {} if task is None else {"task": task}
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}  # some may be tied
     return safetensors.torch.save(tensors, {_KEY: json.dumps(contents)})
+
+
+def _stored_task(task: Task) -> dict[str, Any] | None:
+    if task.name == "classification":
+        return None
+    return {"name": task.name} | {name: encode(getattr(task, name)) for name in _OF_A_TASK if hasattr(task, name)}
 
 
 def _own_params(net: Any) -> dict[str, Any]:
@@ -86,6 +98,10 @@ def _own_params(net: Any) -> dict[str, Any]:
 
 def load(cls: type, path: Path, module: Any, overrides: dict[str, Any]) -> Any:
     contents = _contents(path)
+    is_of_numbers = _task_name(contents) == "regression"
+    if is_of_numbers != issubclass(cls, RegressorMixin):
+        right = "XILRegressor" if is_of_numbers else "XILClassifier"
+        raise ValueError(f"The model in {path} {TASKS[_task_name(contents)].in_words}. Use {right}.load.")
     try:
         return _restored(cls, contents, path, module, overrides)
     except (KeyError, ValidationError) as error:
@@ -103,6 +119,15 @@ def is_saved_model(path: Path) -> bool:
     return False
 
 
+def saved_task(path: Path) -> TaskName:
+    return _task_name(_contents(path))
+
+
+def _task_name(contents: dict[str, Any]) -> TaskName:
+    name = contents.get("task", {}).get("name", "classification")
+    return look_up("task", name, TASKS).name
+
+
 def saved_preprocessing(path: Path) -> tuple[Any, Any]:
     """A saved model's steps from files to X, and its classes. Either may be None."""
     contents = _contents(path)
@@ -117,7 +142,7 @@ def _contents(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not a model that XILClassifier.save wrote, or it is cut short. Check the file.")
     with safe_open(path, "pt") as file:
         contents = json.loads(file.metadata()[_KEY])
-    if contents.get("version") != VERSION:
+    if contents.get("version") not in range(1, VERSION + 1):
         raise ValueError(f"{path} has format {contents.get('version')}, which needs a later xilskorch. Upgrade it.")
     return contents
 
@@ -144,8 +169,12 @@ def _restored(cls: type, contents: dict[str, Any], path: Path, module: Any, over
     net.module_.eval()
     net.module_options_ = options
     vars(net).update({name: decode(value) for name, value in contents["fitted"].items() if name in (*_FITTED, "xil_")})
-    if hasattr(net, "classes_inferred_"):
-        name_outputs(net.module_, net.classes_inferred_)
+    if "task" in contents:
+        stored = {name: decode(value) for name, value in contents["task"].items() if name in _OF_A_TASK}
+        net.task_ = TASKS[_task_name(contents)](**stored)
+    if net.task.classes is not None:
+        name_outputs(net.module_, net.task.classes)
+    note_task(net.module_, net.task)
     net.initialize_optimizer()  # with the rate that lr="auto" chose
     net.history_ = History({key: decode(value) for key, value in epoch.items()} for epoch in contents["history"])
     net.preprocessing_ = _PREPROCESSING.validate_python(contents["preprocessing"])

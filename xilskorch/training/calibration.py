@@ -81,38 +81,36 @@ class Restraint:
     """Holds calibrated terms back while the module cannot do its task.
 
     A module that ignores its input satisfies every penalty on an explanation. So λ is multiplied by a power of the
-    module's skill, which is 1 − its recent cross-entropy over that of a constant guess.
+    module's skill, which is 1 − its recent loss over that of a constant guess.
     """
 
-    def __init__(self, counts: Tensor | None = None) -> None:
-        """`counts` says how often each class occurs, times its weight."""
-        self.is_counting = counts is None
-        self.counts = torch.zeros(0, dtype=torch.float64) if counts is None else counts
-        self.recent: Tensor | None = None  # the cross-entropy, as a share of a constant guess's
+    def __init__(self, tally: Tensor | None = None) -> None:
+        """`tally` is the task's, of all training rows. Without it, the targets are counted as they come."""
+        self.is_counting = tally is None
+        self.tally = torch.zeros(0, dtype=torch.float64) if tally is None else tally
+        self.recent: Tensor | None = None  # the loss, as a share of a constant guess's
 
     def observe(self, step: Step, processes: Processes) -> None:
         task, logits, target = step.network.task, step.logits.detach().float(), step.batch.known_target
-        class_weight = step.sampler.class_weight
-        weights = (
-            logits.new_ones(len(logits)) if class_weight is None else to_device(class_weight, logits.device)[target]
-        )
-        counts = logits.new_zeros(logits.shape[1]).scatter_add(0, target, weights.float())
-        total_loss = (task.loss(logits, target) * weights).sum().float()
-        total_loss, counts = processes.sum(torch.cat([total_loss[None], counts])).split([1, len(counts)])
+        weights = step.sampler.weighed(step.batch).weights
+        weights = widened(logits.new_ones(len(logits)) if weights is None else weights)
+        totals = torch.stack([(task.usual_loss(logits, target) * weights).sum(), weights.sum()])
+        summed = processes.sum(torch.cat([totals, task.tally(target, weights, logits.shape[1])]))
+        (total_loss, total_weight), tally = summed[:2], summed[2:]
 
-        self.counts = to_device(self.counts, logits.device)
+        self.tally = to_device(self.tally, logits.device)
         if self.is_counting:
-            self.counts = self.counts + counts if len(self.counts) else widened(counts)
-        guessing = task.guessing_loss(self.counts).clamp_min(1e-6).float()
-        share = (total_loss[0] / counts.sum() / guessing).nan_to_num(1).clamp_max(2)
+            self.tally = self.tally + tally if len(self.tally) else tally
+        guessing = task.guessing_loss(self.tally).clamp_min(1e-30)
+        share = (total_loss / total_weight / guessing).float().nan_to_num(1).clamp_max(2)
         self.recent = share if self.recent is None else share.lerp(self.recent.to(share), _SKILL_MEMORY)
 
     def state(self) -> Tensor:
         recent = math.nan if self.recent is None else float(self.recent)
-        return torch.cat([torch.tensor([recent], dtype=torch.float64), self.counts.cpu().double()])
+        return torch.cat([torch.tensor([recent], dtype=torch.float64), self.tally.cpu().double()])
 
     def restore(self, state: Tensor) -> None:
-        self.recent, self.counts = None if state[0].isnan() else state[0].float(), state[1:].clone()
+        self.recent, self.tally = None if state[0].isnan() else state[0].float(), state[1:].clone()
 
     @property
     def factor(self) -> Tensor | float:

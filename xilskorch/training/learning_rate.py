@@ -37,14 +37,13 @@ def features_kept(network: Network, batch: Batch) -> Iterator[tuple[float, float
     The step goes towards arbitrary labels. With the true ones, a fine-tuned module would seem to bear any rate, since a
     step only widens the gaps between the classes that its features already show.
     """
-    trial = Network(copy.deepcopy(network.eager).eval(), network.traits, network.arguments)
+    trial = Network(copy.deepcopy(network.eager).eval(), network.traits, network.arguments, task=network.task)
     for layer in trial.eager.modules():
         layer.training = isinstance(layer, _BatchNorm | nn.RNNBase)
     batch, parameters = trial.prepare(batch), trainable_parameters(trial.eager)
     with torch.enable_grad():
         logits, before = _run(trial, batch)
-        other_labels = torch.arange(len(logits), device=logits.device) % logits.shape[1]
-        loss = F.cross_entropy(logits, other_labels)
+        loss = trial.task.usual_loss(logits, trial.task.arbitrary_targets(logits)).mean()
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
     moved = 0.0
     for rate in RATES:

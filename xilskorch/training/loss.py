@@ -13,16 +13,20 @@ from torch import Tensor, nn
 
 from .._utils.introspection import WrapperFinder, running_wrapper
 from .._utils.modules import unwrapped
+from .._utils.names import look_up
 from ..data.batch import Batch, outside_the_reward
-from ..data.given_batch import GivenBatch, check_targets, read_batch
+from ..data.given_batch import GivenBatch, read_batch, targets_of
 from ..data.modality import StatedModality
 from ..data.reading import as_rows
 from ..data.records import RecordReader
+from ..data.task import TASKS, Regression, Task, TaskName
+from ..data.task.deciding import require_task, stated_task, task_as_it_is
 from ..data.weights import check_sample_weight
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
 from ..probe.checkpointing import without_reentrant_checkpoints
+from ..probe.inspection import check_outputs
 from .active import ActiveTerms, Lam
-from .losses import Losses, check_criterion, prediction_loss
+from .losses import Losses, class_weight_of, criterion_for, prediction_loss, task_of_criterion
 from .paired import PairedStep
 from .prior import PriorTraining
 from .processes import Processes
@@ -62,8 +66,12 @@ class XILLoss(nn.Module):
     xil : "auto" or list, default="auto"
         The terms, as in `XILClassifier`.
     criterion : callable, default=None
-        L_pred, as a function of logits `(N, K)` and class numbers `(N,)`. By default it is cross-entropy. If it has a
-        `weight` for each class, that weighs the terms too.
+        L_pred, as a function of logits `(N, K)` and class numbers `(N,)`, or else of targets `(N, K)`. By default it is
+        cross-entropy, binary cross-entropy for several labels, and the squared error for numbers. If it has a `weight`
+        for each class, that weighs the terms too.
+    task : {"auto", "classification", "multi_label", "regression"}, default="auto"
+        "auto" goes by a Hugging Face head's `problem_type`, and takes a criterion such as `nn.MSELoss()` for
+        regression. Otherwise a y with several columns means several labels, and any other one class for each row.
     feedback_batch_size : "auto", "all" or int, default="auto"
         As in `XILClassifier`. Rows are drawn from the batch, and from the last few if it has too few rows or marks.
     tokenizer : Hugging Face tokenizer or its name, default=None
@@ -96,6 +104,7 @@ class XILLoss(nn.Module):
         xil: Any = "auto",
         *,
         criterion: Callable[[Tensor, Tensor], Tensor] | None = None,
+        task: str = "auto",
         feedback_batch_size: int | str = "auto",
         tokenizer: Any = None,
         modality: str = "auto",
@@ -106,9 +115,8 @@ class XILLoss(nn.Module):
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be an instance of nn.Module, but got {model!r}.")
         check_feedback_batch_size(feedback_batch_size)
-        check_criterion(criterion)
-        self.model = model
-        self.criterion = nn.CrossEntropyLoss() if criterion is None else criterion
+        self.model, self.criterion = model, criterion
+        self.stated_task = _stated_task(task, unwrapped(model), criterion)
         self.feedback_batch_size, self.random_state = feedback_batch_size, random_state
         self.stated = StatedModality(modality, channel_axis)
         self.tokenizer = None if tokenizer is None else tokenizer_for(unwrapped(model), tokenizer)
@@ -117,7 +125,7 @@ class XILLoss(nn.Module):
         self.n_steps = 0
         self._recent = RecentRows()
         self._wrapper_finder = WrapperFinder()
-        self._traits: Traits | None = None
+        self._inspected: tuple[Traits, Task] | None = None
         self._last_lams: dict[str, Lam] = {}
 
     @property
@@ -133,9 +141,9 @@ class XILLoss(nn.Module):
         ----------
         x : Tensor of shape (N, ...), dict or list of str
             A dict holds the keywords for the model's `forward`. It may also hold `labels`, `masks` and `reward_masks`.
-        y : Tensor of shape (N,)
-            The number of each row's class.
-        masks, reward_masks : Tensor, Words, Spans or Columns, default=None
+        y : Tensor of shape (N,) or (N, K)
+            The number of each row's class, zeros and ones for several labels, or the numbers to predict.
+        masks, reward_masks : Tensor, Words, Spans, Columns or ForLabels, default=None
             What must not matter, and what should. A tensor has N rows or one, then x's shape with or without the
             channels. A row of zeros has no feedback.
         sample_weight : Tensor of shape (N,), default=None
@@ -154,7 +162,7 @@ class XILLoss(nn.Module):
             if self.weights.is_auto and batch.masks is None and batch.reward_masks is not None:
                 batch.masks = outside_the_reward(batch)
             network = self._network(given, is_training)
-            check_targets(batch.known_target, network.traits.n_classes)
+            batch.target = targets_of(batch.y, network.task, network.n_logits)
             batch = network.prepare(batch)
             rows = RowsAtHand(batch, len(batch), given.marked_words)
 
@@ -162,6 +170,8 @@ class XILLoss(nn.Module):
             if is_training:
                 self._count_step(network, rows, processes)
                 rows = self._recent.topped_up(rows, network.traits.padding)
+            if isinstance(network.task, Regression):
+                network.task = replace(network.task, spread=rows.rows.known_target.std(0, correction=0))
             active = ActiveTerms(self.weights, self._sampler(network, rows, len(batch), processes))
             step = self.run(active, network, batch, is_training)
             prediction = prediction_loss(self.criterion, step.logits, step.batch.known_target, step.batch.sample_weight)
@@ -199,15 +209,26 @@ class XILLoss(nn.Module):
 
     def _network(self, given: GivenBatch, is_training: bool) -> Network:
         model = unwrapped(self.model)
-        if self._traits is None:
-            with _without_autocast(next(model.parameters()).device):
-                network = inspect_module(model, given.batch.head(), given.arguments, self.stated, training=True)
-                rows = RowsAtHand(network.prepare(given.batch), len(given.batch), None)
-                self._traits = with_fast_kernels(network, rows, training=True, many_passes=True).traits
-        network = Network(self.model, self._traits, given.arguments, read=partial(as_rows, tokenizer=self.tokenizer))
+        traits, task = self._inspected or self._inspect(model, given)
+        read = partial(as_rows, tokenizer=self.tokenizer)
+        network = Network(self.model, traits, given.arguments, read=read, task=task.only_for(given.masks_hold_for))
         if is_training and network.parallel is None and running_wrapper() is None:
             network.parallel = self._wrapper_finder.around(model)
         return network
+
+    def _inspect(self, model: nn.Module, given: GivenBatch) -> tuple[Traits, Task]:
+        """The first batch shows what the model is like, and settles the task and the criterion."""
+        with _without_autocast(next(model.parameters()).device):
+            network = inspect_module(model, given.batch.head(), given.arguments, self.stated, training=True)
+            name = self.stated_task or ("multi_label" if given.batch.y[0].numel() > 1 else "classification")
+            if name != "classification":
+                network.task = task_as_it_is(name, model, network.traits.n_outputs)
+            check_outputs(network)
+            self.criterion = criterion_for(network.task, self.criterion)
+            network.task = network.task.with_criterion(self.criterion)
+            rows = RowsAtHand(network.prepare(given.batch), len(given.batch), None)
+            self._inspected = with_fast_kernels(network, rows, training=True, many_passes=True).traits, network.task
+        return self._inspected
 
     def _sampler(self, network: Network, rows: RowsAtHand, batch_size: int, processes: Processes) -> FeedbackSampler:
         return FeedbackSampler(
@@ -216,7 +237,7 @@ class XILLoss(nn.Module):
             np.random.default_rng([self.random_state, self.n_steps, processes.rank]),
             size=self.feedback_batch_size,
             batch_size=batch_size,
-            class_weight=getattr(self.criterion, "weight", None),
+            class_weight=class_weight_of(self.criterion, rows.rows.known_target),
         )
 
     def _count_step(self, network: Network, rows: RowsAtHand, processes: Processes) -> None:
@@ -255,6 +276,13 @@ class XILLoss(nn.Module):
 
     def _state(self) -> dict[str, Tensor]:
         return {"n_steps": torch.tensor(self.n_steps), **self.weights.state()}
+
+
+def _stated_task(task: str, model: nn.Module, criterion: Any) -> TaskName | None:
+    name = task_of_criterion(criterion) if task == "auto" else look_up("task", task, TASKS).name
+    if name is not None:
+        require_task(model, name)
+    return name or stated_task(model)
 
 
 def _without_autocast(device: torch.device) -> AbstractContextManager[Any]:

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from .._utils.modules import unwrapped
+from ..data.task import Classification, MultiLabel, Task, TaskName
 from ..data.weights import share_of
+
+DISTANCES = nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss  # criteria that suit numbers in any units
 
 
 class Reading(NamedTuple):
@@ -74,12 +77,35 @@ def _weighted_loss(criterion: Any, logits: Tensor, target: Tensor, sample_weight
         )
     by_row = copy.copy(criterion)
     by_row.reduction = "none"
-    total, class_weight = (by_row(logits, target) * sample_weight).sum(), getattr(criterion, "weight", None)
-    if criterion.reduction == "sum":
+    losses, is_sum = by_row(logits, target), criterion.reduction == "sum"
+    if losses.ndim > 1:
+        losses = losses.sum(1) if is_sum else losses.mean(1)
+    total, class_weight = (losses * sample_weight).sum(), class_weight_of(criterion, target)
+    if is_sum:
         return total
     return share_of(total, (sample_weight if class_weight is None else sample_weight * class_weight[target]).sum())
 
 
-def check_criterion(criterion: Any) -> None:
-    if isinstance(criterion, nn.BCELoss | nn.BCEWithLogitsLoss):
-        raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")
+def class_weight_of(criterion: Any, target: Tensor) -> Tensor | None:
+    """Where each output has a target, a criterion's `weight` is none of classes."""
+    return getattr(criterion, "weight", None) if target.ndim == 1 else None
+
+
+def task_of_criterion(criterion: Any) -> TaskName | None:
+    return "regression" if isinstance(criterion, DISTANCES) else None
+
+
+def criterion_for(task: Task, given: Any, label_weight: Tensor | None = None) -> Any:
+    """The user's criterion if it suits the task. For several labels, plain cross-entropy stands for the binary one."""
+    bare = unwrapped(given)
+    if isinstance(task, Classification):
+        if isinstance(bare, nn.BCELoss | nn.BCEWithLogitsLoss):
+            raise ValueError("Leave criterion at its default: with one output, cross-entropy is the binary loss.")
+        return nn.CrossEntropyLoss() if given is None else given
+    is_default = type(bare) is nn.CrossEntropyLoss and bare.weight is None and not bare.label_smoothing
+    if isinstance(task, MultiLabel) and (given is None or is_default):
+        return nn.BCEWithLogitsLoss(pos_weight=label_weight, reduction=getattr(bare, "reduction", "mean"))
+    if isinstance(bare, nn.CrossEntropyLoss | nn.NLLLoss | nn.BCELoss):
+        remedy = "nn.BCEWithLogitsLoss" if isinstance(task, MultiLabel) else "nn.MSELoss"
+        raise ValueError(f"This {type(bare).__name__} does not suit a model that {task.in_words}. Use {remedy}.")
+    return nn.MSELoss() if given is None else given

@@ -91,11 +91,8 @@ class Retreat:
             for positions in chunks(refiller.pick(refiller.everyone, _TRIAL_ROWS), _ROWS_PER_PASS):
                 batch = refiller.lend(refiller.read(positions))
                 batch = replace(batch, x=batch.x.flip(across), masks=masks_of(batch).flip(across))
-                before, after = (
-                    task.predict(self.network(version)) for version in (batch, refiller.refill(batch, "swap"))
-                )
-                changed.append(before != after)
-        return float(torch.cat(changed).float().mean())
+                changed.append(task.change(self.network(batch), self.network(refiller.refill(batch, "swap"))))
+        return float(torch.cat(changed).mean())
 
     def _weights(self) -> dict[str, Tensor]:
         tensors = {name: value for name, value in self.network.eager.state_dict().items() if torch.is_tensor(value)}

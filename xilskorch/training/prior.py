@@ -42,16 +42,18 @@ class PriorTraining:
         """Whether its loss on some of the rows is well below that of a constant guess."""
         task, batch = self.network.task, self.network.prepare(self.trial_batch)
         with torch.no_grad(), evaluating(self.network.eager):
-            loss = task.loss(self.network(batch).float(), batch.known_target).mean()
-        return float(loss) < _TASK_DONE * float(task.guessing_loss(class_counts(self.rows)))
+            loss = task.usual_loss(self.network(batch).float(), batch.known_target).mean()
+        return float(loss) < _TASK_DONE * float(task.guessing_loss(self.tally()))
 
     @property
     def is_fine_tuned(self) -> bool:
         return self.is_large_and_deep and self.is_trained and self.does_task
 
-
-def class_counts(rows: RowSource, n_classes: int = 0) -> Tensor:
-    return torch.from_numpy(np.bincount(rows.own_targets, minlength=n_classes)).double()
+    def tally(self, class_weight: Tensor | None = None) -> Tensor:
+        """The task's tally of all the rows."""
+        targets = torch.from_numpy(self.rows.own_targets)
+        weights = torch.ones(len(targets)) if class_weight is None else class_weight[targets]
+        return self.network.task.tally(targets, weights.double(), self.network.n_logits)
 
 
 @torch.no_grad()

@@ -46,7 +46,8 @@ class FeedbackSampler:
     ) -> None:
         self.refiller = refiller = network.refiller(rows, rng)
         refiller.augment, refiller.plain_share = augment, _PLAIN_BACKGROUNDS
-        self.batch_size, self.class_weight, self.may_replace = batch_size, class_weight, may_replace
+        self.batch_size, self.class_weight = batch_size, class_weight
+        self.may_replace = may_replace and not network.task.is_restricted  # the other outputs need the rows as they are
         self.count = int(size) if isinstance(size, Integral) else None
         self.is_auto = is_auto(size)
         self.borrows = self.is_auto and refiller.can_lend

@@ -32,10 +32,10 @@ class TermWeights:
         self.restraint = Restraint()
         self.is_trained = self.is_fine_tuned = False
 
-    def begin(self, prior: PriorTraining, processes: Processes, class_counts: Tensor | None = None) -> None:
-        """Without the weighted `class_counts` of all training rows, the classes are counted as they come."""
-        if class_counts is not None:
-            self.restraint = Restraint(class_counts)
+    def begin(self, prior: PriorTraining, processes: Processes, tally: Tensor | None = None) -> None:
+        """`tally` is as in `Restraint`."""
+        if tally is not None:
+            self.restraint = Restraint(tally)
         is_trained = bool(self.calibrations) and prior.is_trained
         has_refills = any(isinstance(term.method, OnRefills) for term in self.terms.values())
         is_fine_tuned = has_refills and prior.is_fine_tuned

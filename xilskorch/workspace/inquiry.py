@@ -71,7 +71,7 @@ class Inquiry:
         name = next(name for name in names if name not in taken or answers.get(name) == "fine")
         search.candidates = [
             *(candidate for candidate in search.candidates if candidate.stands_for),
-            *(replace(candidate, name=name) for candidate in things),
+            *(replace(candidate, name=name) for candidate in things[:1]),
         ]
         return [*search.suspects(net, tell)]
 

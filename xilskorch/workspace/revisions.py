@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from .._utils.writing import set_aside, write_whole
-from ..estimators.classifier import XILClassifier
+from ..estimators.with_terms import XILEstimator
 from .settings import Settings, changed_keys
 
 _INDEX = "revisions.json"
@@ -78,7 +78,7 @@ class Revisions:
         """The files stay until a new first model takes their place."""
         self.index = Index(settings=self.settings)
 
-    def add(self, net: XILClassifier, revision: Revision) -> None:
+    def add(self, net: XILEstimator, revision: Revision) -> None:
         """Save a model and make it the current one. Before a first one, any others are set aside."""
         number = len(self.index.revisions)
         if not number:

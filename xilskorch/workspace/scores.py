@@ -2,19 +2,20 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from ..data.split import Split
-from ..estimators.classifier import XILClassifier
+from ..estimators.with_terms import XILEstimator
 from ..evaluation.proof import comparison
 from ..experiments.data import marked
-from ..experiments.proving import proof_rows
+from ..experiments.proving import main_score, proof_rows
 from ..files.keys import key_of
 from ..interaction import Marking
 from .models import Advance, Models
 from .revisions import Revision
 
-_SHOWN = "accuracy", "reliance", "counterfactual_accuracy"
+_SHOWN = "accuracy", "r2", "reliance", "counterfactual_accuracy", "counterfactual_r2"
 
 
 class Scores:
@@ -33,10 +34,10 @@ class Scores:
             return self.later.get(number, stored)
         return Revision(parent=stored.parent, annotations=stored.annotations, summary="It is not scored yet.")
 
-    def of_first(self, net: XILClassifier) -> Revision:
-        return Revision(test_fingerprint=self._fingerprint, after={"accuracy": net.score(self.test.X, self.test.y)})
+    def of_first(self, net: XILEstimator) -> Revision:
+        return Revision(test_fingerprint=self._fingerprint, after={net.task.main_score: main_score(net, self.test)})
 
-    def of_revision(self, before: XILClassifier, after: XILClassifier) -> Revision:
+    def of_revision(self, before: XILEstimator, after: XILEstimator) -> Revision:
         train, test = marked(self.models.train, self.marking), marked(self.test, self.test_marking)
         held_out = proof_rows(train, test, after.spread)
         evidence = [held_out.evidence(net, self.most_rows) for net in (before, after)]
@@ -68,11 +69,12 @@ class Scores:
         self.later[number] = found.model_copy(update={"parent": stored.parent, "annotations": stored.annotations})
 
     def _accuracy(self, number: int) -> float:
-        return round(self.models.get(number).score(self.test.X, self.test.y), 6)
+        return round(main_score(self.models.get(number), self.test), 6)
 
     @cached_property
     def _fingerprint(self) -> str:
         """The key of a table's row may be its id alone."""
         X = self.test.X
         keys = pd.util.hash_pandas_object(X) if isinstance(X, pd.DataFrame) else self.test_marking.row_format.keys()
-        return key_of("".join(sorted(f"{key}{label}" for key, label in zip(keys, self.test.y, strict=True))).encode())
+        labels = np.asarray(self.test.y).tolist()
+        return key_of("".join(sorted(f"{key}{label}" for key, label in zip(keys, labels, strict=True))).encode())

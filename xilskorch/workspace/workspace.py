@@ -48,6 +48,7 @@ class Workspace:
             feedback=self.data.feedback,
             random_state=self.seed,
         )
+        self.loop.masks_hold_for = self.train.only_for
         self.marking = self.loop.marking
         self.marking.names = self.train.names
         self.test_marking = Marking(self.data.feedback, self.test.X, self.test.names)
@@ -86,7 +87,7 @@ class Workspace:
         index.classes = _classes_of(self.train)
         if self.train.preprocessing is not None:
             index.test_keys, index.test_names = self.test_marking.row_format.keys(), [*self.test.names]
-            index.test_labels = [*map(str, self.test.y)]
+            index.test_labels = [*self.test.written]
         self.models.add(net, self.scores.of_first(net))
         self.changes = []
 
@@ -145,4 +146,6 @@ class Workspace:
 
 
 def _classes_of(train: Split) -> list[str]:
-    return [*map(str, np.unique(train.y))]
+    if train.task == "classification":
+        return [*map(str, np.unique(train.y))]
+    return [f"({train.task})", *getattr(train.y, "columns", ())]

@@ -51,7 +51,8 @@ async function explanation(row, model = state.model.number) {
 }
 
 function saying(row, { prediction, probability }) {
-  return [h("b", { className: prediction === row.label ? "good" : "bad" }, prediction), ` (${Math.round(100 * probability)}%)`];
+  const className = state.task === "regression" ? "" : prediction === row.label ? "good" : "bad";
+  return [h("b", { className }, prediction), probability === null ? "" : ` (${Math.round(100 * probability)}%)`];
 }
 
 // Each topic has one message at most, which goes when that thing next works.

@@ -33,7 +33,7 @@ function drawHeader() {
   tell("job", state.error || undefined);
   if (!job) tell("busy", undefined);
   [$("job").hidden, $("idle").hidden, $("job-name").textContent, $("progress").value] = [!job, !!job, job, state.progress];
-  $("model").textContent = model ? `${count(state.n_marked, "row")} marked · model ${model.number} · ${percent(model.after.accuracy)} on the test rows` : "";
+  $("model").textContent = model ? `${count(state.n_marked, "row")} marked · model ${model.number} · ${state.task === "regression" ? `R² ${percent(model.after.r2)}` : percent(model.after.accuracy)} on the test rows` : "";
   $("revise").disabled = false;
   $("revise").firstChild.textContent = model ? "Revise " : "Train ";
   $("show-result").disabled = $("tools").inert = $("filters").inert = !model;

@@ -1,10 +1,16 @@
 // The current model with its verdict, and the list of all models.
 
-const MEASURES = {
+const FOR_CLASSES = {
   accuracy: ["Test accuracy", 1, () => "It falls if the shortcut helps on the test rows too."],
   reliance: ["Reliance on the marks", -1, (rows) => `Answers that change when the marked part is swapped, on ${rows}.`],
   counterfactual_accuracy: ["Counterfactual accuracy", 1, () => "Accuracy with the marked part swapped. As in reliance, the classes weigh equally."],
 };
+const FOR_NUMBERS = {
+  r2: ["Test R²", 1, FOR_CLASSES.accuracy[2]],
+  reliance: ["Reliance on the marks", -1, (rows) => `How far predictions move when the marked part is swapped, as a share of their spread, on ${rows}.`],
+  counterfactual_r2: ["Counterfactual R²", 1, () => "R² with the marked part swapped."],
+};
+const measures = () => (state.task === "regression" ? FOR_NUMBERS : FOR_CLASSES);
 const ADVICE = {
   reduced: "Revise again, with more epochs or more marked rows.",
   remains: "Check the spread marks, mark more rows, and revise again.",
@@ -20,12 +26,12 @@ function drawModels() {
   $("verdict").hidden = $("scores").hidden = !isRevised;
   [$("verdict").className, $("summary").textContent, $("advice").textContent] = [model.verdict, model.summary, ADVICE[model.verdict] ?? ""];
   $("scores").replaceChildren(...Object.keys(model.before).map(scoreCard));
-  const titles = ["Model", "Revised from", ...Object.values(MEASURES).map(([title]) => title), "Verdict", "", ""];
+  const titles = ["Model", "Revised from", ...Object.values(measures()).map(([title]) => title), "Verdict", "", ""];
   $("models").replaceChildren(h("tr", {}, ...titles.map((title) => h("th", {}, title))), ...state.models.map(modelLine));
 }
 
 function scoreCard(name) {
-  const { model } = state, [title, sign, note] = MEASURES[name], [before, after] = [model.before[name], model.after[name]];
+  const { model } = state, [title, sign, note] = measures()[name], [before, after] = [model.before[name], model.after[name]];
   const className = Math.abs(after - before) < 0.005 ? "" : sign * (after - before) > 0 ? "good" : "bad";
   const figures = h("p", { className: "change" }, `${percent(before)} → `, h("b", { className }, percent(after)));
   return h("div", { id: name }, h("h3", {}, title), figures, h("p", { className: "note" }, note(model.measured_on)));
@@ -33,7 +39,7 @@ function scoreCard(name) {
 
 function modelLine({ number, parent, after, verdict }) {
   const isCurrent = number === state.model.number;
-  const scores = Object.keys(MEASURES).map((name) => (name in after || name === "accuracy" ? percent(after[name]) : ""));
+  const scores = Object.keys(measures()).map((name, place) => (name in after || place === 0 ? percent(after[name]) : ""));
   const use = h("button", { disabled: isCurrent, onclick: () => command(`models/${number}/choose`) }, isCurrent ? "In use" : "Use");
   const href = `/api/models/${number}/file?${new URLSearchParams({ token })}`;
   const cells = [number, parent ?? "", ...scores, parent === null ? "" : verdict, use, h("a", { className: "button", href, download: "" }, "Download")];

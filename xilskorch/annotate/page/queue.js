@@ -11,6 +11,7 @@ function setUpFilters() {
   const strategies = state.strategies.map((name) => new Option(STRATEGY_NAMES[name], name));
   $("strategy").replaceChildren(...strategies, new Option("In the files' order", ""));
   $("label").replaceChildren(new Option("Any class", ""), ...state.labels.map((label) => new Option(label)));
+  $("label").hidden = !state.labels.length;
 }
 
 function query() {

@@ -1,8 +1,9 @@
 """Does a model still use the marked part, and what did the fix cost?"""
 
 from .comparing import compare, comparison
+from .estimates import Measure, estimate
 from .evidence import Evidence, gather
-from .measures import Measure, check_groups, estimate, measures_of
+from .measures import check_groups, deviation_of, measures_of
 from .trials import run_trials
 from .verdict import FEWEST_ROWS, Verdict, judge
 
@@ -14,6 +15,7 @@ __all__ = [
     "check_groups",
     "compare",
     "comparison",
+    "deviation_of",
     "estimate",
     "gather",
     "judge",

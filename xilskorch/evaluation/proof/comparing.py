@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ...data.loaders import as_dataset
+from ...data.task import Task
 from ...refills.refiller import Refill
 from ...refills.spreading import spreader_for
 from ..context import EvaluationContext, examining
+from .estimates import estimate
 from .evidence import Evidence, gather
-from .measures import check_groups, estimate, measures_of
+from .measures import check_groups, measures_of
 from .verdict import judge
 
 _COLUMNS = ["before", "after", "change", "low", "high"]
@@ -75,11 +77,15 @@ def compare(
         examining(after, X, y, masks, reward_masks, any_model=True) as new,
     ):
         groups = check_groups(groups, len(new.rows))
+        if old.task.name != new.task.name:
+            raise ValueError(
+                f"The first model {old.task.in_words}, but the second {new.task.in_words}. Pass two alike."
+            )
         unseen = np.flatnonzero(~(old.was_trained_on() | new.was_trained_on()))
         n_seen = len(new.rows) - len(unseen)
         doubt = f" {n_seen} rows were left out, because a model was trained on them." if n_seen else ""
-        if len(np.unique(new.labels[unseen])) < 2 and n_seen:
-            return _without_figures(f"Unproven: too few rows are left.{doubt} Pass held-out rows.")
+        if n_seen and len(np.unique(new.task.strata(new.true_targets)[unseen])) < 2:
+            return _without_figures(f"Unproven: too few rows are left.{doubt} Pass held-out rows.", new.task)
         evidence = []
         for context in (old, new):
             context = _with_spread_marks(context)  # first, since the only marks may lie on training rows
@@ -111,8 +117,9 @@ def _with_spread_marks(context: EvaluationContext) -> EvaluationContext:
     return replace(context, rows=spreader.spread_over(context.rows))
 
 
-def _without_figures(summary: str) -> pd.DataFrame:
-    names = ["accuracy", "balanced_accuracy", "auc", "factual_accuracy", "counterfactual_accuracy", "reliance"]
+def _without_figures(summary: str, task: Task) -> pd.DataFrame:
+    scores = ["r2", "mean_absolute_error"] if task.name == "regression" else ["accuracy", "balanced_accuracy", "auc"]
+    names = [*scores, f"factual_{task.main_score}", f"counterfactual_{task.main_score}", "reliance"]
     table = pd.DataFrame(np.nan, pd.Index(names, name="measure"), _COLUMNS)
     table.attrs = {"verdict": "unproven", "summary": summary}
     return table

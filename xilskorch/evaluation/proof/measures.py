@@ -1,42 +1,64 @@
-"""Each measure as a mean over rows, which gives all of them the same bootstrap."""
+"""The measures that need no explainer."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.stats import rankdata
 
+from .estimates import AnyMeasure, Measure, OverOutputs
 from .evidence import Evidence
 
-_RESAMPLES = 1000
-_RESOLUTION = 200  # values are rounded to this many steps for resampling, which then costs nothing per row
+
+def measures_of(evidence: Evidence, groups: np.ndarray | None = None) -> Mapping[str, AnyMeasure]:
+    """All of them, by their name in a table."""
+    if evidence.task == "classification":
+        return _of_classes(evidence, groups)
+    of_one = _of_numbers if evidence.task == "regression" else _of_classes
+    by_output = {name: of_one(own, groups) for name, own in evidence.by_output().items()}
+    return by_output.popitem()[1] if len(by_output) == 1 else _over_outputs(by_output)
 
 
-class Measure(NamedTuple):
-    """The mean of each stratum's `values`, and then the mean or the least of those. NaN leaves a row out."""
-
-    values: np.ndarray
-    strata: np.ndarray
-    takes_worst: bool = False
-
-    @property
-    def value(self) -> float:
-        means = pd.Series(self.values).groupby(self.strata).mean()
-        return float(means.min() if self.takes_worst else means.mean())
-
-    def only(self, rows: np.ndarray) -> Measure:
-        return self._replace(values=np.where(rows, self.values, np.nan))
+def _over_outputs(by_output: dict[str, dict[str, Measure]]) -> dict[str, AnyMeasure]:
+    """Scores are means over the outputs. Reliance is that of the worst, which a mean would hide."""
+    names = dict.fromkeys(name for own in by_output.values() for name in own if not name.startswith("recall_"))
+    measures: dict[str, AnyMeasure] = {}
+    for name in names:
+        parts = {output: own[name] for output, own in by_output.items() if name in own}
+        measures[name] = OverOutputs(parts, takes_largest=name.endswith("reliance"))
+    for name in ("r2", "auc", "reliance"):
+        measures |= {f"{name}_{output}": own[name] for output, own in by_output.items() if name in own}
+    for output, own in by_output.items():
+        measures |= {name: measure for name, measure in own.items() if name == f"recall_{output}"}
+    return measures
 
 
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-    rows: int
+def _of_numbers(evidence: Evidence, groups: np.ndarray | None) -> dict[str, Measure]:
+    """Each R² is against the variance of all rows, so that those of parts can be compared."""
+    errors, one_stratum = evidence.probabilities - evidence.targets, np.zeros(len(evidence.targets))
+    variance = evidence.targets.var() or np.nan
+    r2 = Measure(1 - np.square(errors) / variance, one_stratum)
+    measures = {"r2": r2, "mean_absolute_error": Measure(np.abs(errors), one_stratum, unit=np.abs(errors).mean() or 1)}
+    if groups is not None:
+        measures |= {f"group_r2_{name}": r2.only(groups == name) for name in np.unique(groups)}
+        measures["worst_group_r2"] = Measure(r2.values, groups, takes_worst=True)
+    if evidence.is_tested.any():
+        deviation = deviation_of(evidence.probabilities)
+        measures |= {
+            "factual_r2": r2.only(evidence.is_tested),
+            "counterfactual_r2": Measure(1 - evidence.right_when_refilled / variance, one_stratum),
+            "reliance": Measure(evidence.changed / deviation, one_stratum),
+            "directed_reliance": Measure(evidence.directed / deviation, one_stratum),
+        }
+    return measures
 
 
-def measures_of(evidence: Evidence, groups: np.ndarray | None = None) -> dict[str, Measure]:
-    """All measures that need no explainer, by their name in a table."""
+def deviation_of(predictions: np.ndarray) -> np.ndarray:
+    """What a change in a number is set against. The rounding of a constant prediction must not count as one."""
+    return np.maximum(predictions.std(0), 1e-12 * np.abs(predictions).max(0) + 1e-300)
+
+
+def _of_classes(evidence: Evidence, groups: np.ndarray | None) -> dict[str, Measure]:
     labels, one_stratum = evidence.labels, np.zeros(len(evidence.targets))
     right = (evidence.probabilities.argmax(1) == evidence.targets).astype(float)
     measures = {
@@ -61,21 +83,6 @@ def measures_of(evidence: Evidence, groups: np.ndarray | None = None) -> dict[st
     return measures
 
 
-def estimate(measure: Measure, rng: np.random.Generator, minus: Measure | None = None) -> Estimate:
-    """The value with its 95 % interval. With `minus`, it is the difference from that measure on the same rows."""
-    columns = pd.DataFrame({"own": measure.values, "other": 0 if minus is None else minus.values}).dropna()
-    if columns.empty:
-        return Estimate(np.nan, np.nan, np.nan, 0)
-    strata = [part.to_numpy() for _, part in columns.groupby(measure.strata[columns.index])]
-    means = np.array([values.mean(0) for values in strata])
-    resampled = np.array([_resampled_means(values, rng) for values in strata])
-    combine: Any = np.min if measure.takes_worst else np.mean
-    value, other = combine(means, axis=0)
-    low, high = np.quantile(np.subtract(*combine(resampled, axis=0).T), [0.025, 0.975])
-    n_rows = len(strata[means[:, 0].argmin()]) if measure.takes_worst else len(columns)
-    return Estimate(float(value - other), float(low), float(high), n_rows)
-
-
 def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     """Each row's group as text. Several columns make one group of each combination."""
     if groups is None:
@@ -84,14 +91,6 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     if table.ndim not in (1, 2) or len(table) != n_rows:
         raise ValueError(f"groups must name a group for each of the {n_rows} rows, but has shape {table.shape}.")
     return np.array([", ".join(map(str, row)) for row in table.reshape(n_rows, -1)])
-
-
-def _resampled_means(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The bootstrap `(resamples, columns)`, by how often each distinct row is drawn."""
-    rounded = np.round(values * _RESOLUTION) / _RESOLUTION
-    distinct, counts = np.unique(rounded, axis=0, return_counts=True)
-    means = rng.multinomial(len(values), counts / len(values), _RESAMPLES) @ distinct / len(values)
-    return means + (values.mean(0) - rounded.mean(0))
 
 
 def _auc_by_row(evidence: Evidence) -> np.ndarray:

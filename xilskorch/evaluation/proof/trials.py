@@ -1,6 +1,7 @@
 """A model's answers when the marked part of its rows is refilled."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,15 +21,35 @@ class Trials(NamedTuple):
     """The tested rows are the marked ones, and with borrowed marks, those of each class that has no marked row."""
 
     rows: np.ndarray  # (M,), their positions
-    before: np.ndarray  # (M, K), the probabilities of the rows as they are
+    before: np.ndarray  # (M, K), the answers for the rows as they are
     after: np.ndarray  # (n_refills, M, K)
     donors: np.ndarray  # (n_refills, M), the row whose contents were used, or -1
-    classes: np.ndarray  # (M,), each row's label as an output, or without labels, its prediction
+    classes: np.ndarray  # (M,), each row's label as an output, or without labels, its prediction. Or else its stratum
+
+    def of_label(self, output: int, targets: np.ndarray | None) -> Trials:
+        """One of several labels as two classes. `targets` are those of all rows, if they are known."""
+        before, after = (as_two_classes(answers[..., output]) for answers in (self.before, self.after))
+        classes = before.argmax(1) if targets is None else targets[self.rows, output].astype(int)
+        return self._replace(before=before, after=after, classes=classes)
 
     @property
     def changed(self) -> np.ndarray:
         """For each row, the share of its refills that change the prediction."""
         return (self.after.argmax(2) != self.before.argmax(1)).mean(0)
+
+    @property
+    def moved(self) -> np.ndarray:
+        """For numbers, each one's mean change `(M, K)`."""
+        return np.abs(self.after - self.before).mean(0)
+
+    @property
+    def pushed(self) -> np.ndarray:
+        """`directed` for numbers: how far `(M, K)` a refill moves each in the direction that its donor favours."""
+        n_refills = len(self.after)
+        if n_refills < 2 or (self.donors < 0).all():
+            return self.moved
+        shifts = (self.after - self.after.mean(0)) * n_refills / (n_refills - 1)
+        return (shifts * np.sign([*self._shifts_in_other_rows()])).mean(0)
 
     @property
     def directed(self) -> np.ndarray:
@@ -40,17 +61,25 @@ class Trials(NamedTuple):
         n_refills = len(self.after)
         if n_refills < 2 or (self.donors < 0).all():
             return self.changed
+        answers, gains = self.after.argmax(2), []
+        for elsewhere, own_answers in zip(self._shifts_in_other_rows(), answers, strict=True):
+            favoured = elsewhere.argmax(1)
+            follows = own_answers == favoured
+            gains.append(follows - ((answers == favoured).sum(0) - follows) / (n_refills - 1))
+        return np.mean(gains, axis=0)
+
+    def _shifts_in_other_rows(self) -> Iterator[np.ndarray]:
+        """For each round of refills, how far `(M, K)` each row's donor has moved the answers of its other rows."""
         shifts = self.after - self.after.mean(0)
         donors = np.unique(self.donors, return_inverse=True)[1].reshape(self.donors.shape)
         totals = np.zeros((donors.max() + 1, shifts.shape[2]))
         np.add.at(totals, donors, shifts)
-        answers, gains = self.after.argmax(2), []
-        for row_donors, own_answers in zip(donors, answers, strict=True):
-            from_this_row = (shifts * (donors == row_donors)[..., None]).sum(0)
-            favoured = (totals[row_donors] - from_this_row).argmax(1)
-            follows = own_answers == favoured
-            gains.append(follows - ((answers == favoured).sum(0) - follows) / (n_refills - 1))
-        return np.mean(gains, axis=0)
+        for row_donors in donors:
+            yield totals[row_donors] - (shifts * (donors == row_donors)[..., None]).sum(0)
+
+
+def as_two_classes(probabilities: np.ndarray) -> np.ndarray:
+    return np.stack([1 - probabilities, probabilities], axis=-1)
 
 
 def run_trials(
@@ -61,7 +90,7 @@ def run_trials(
     random_state: int | None,
     most_rows: int | None = None,
 ) -> Trials:
-    """`targets` holds the output that belongs to each row's label, if the labels are known.
+    """`targets` are the context's `true_targets`, if the labels are known.
 
     `most_rows` limits the marked rows that are refilled, and those that borrow.
     """
@@ -69,7 +98,8 @@ def run_trials(
     if n_refills < 1:
         raise ValueError(f"n_refills must be at least 1, but got {n_refills}.")
     marked, as_they_are = context.annotated(), context.answers
-    classes = as_they_are.argmax(1) if targets is None else targets
+    task = context.network.task
+    classes = task.strata(targets if targets is not None else task.targets_for(as_they_are))
     # Otherwise a model could score well by always naming a class in which the shortcut was marked.
     borrowing = np.flatnonzero(~np.isin(classes, classes[marked]))
     rng = np.random.default_rng(random_state)
@@ -81,7 +111,7 @@ def run_trials(
     refiller.with_feedback = context.with_feedback
     refiller.pick_donors = _BalancedDonors(classes, n_refills * len(marked) // _ROWS_PER_DONOR, rng)
     if len(np.unique(classes)) == 1 and refill == "swap" and not isinstance(refiller, TokenRefiller):
-        _refuse_one_class(context, refiller, marked, classes[0], has_labels=targets is not None)
+        _refuse_one_class(context, refiller, marked, has_labels=targets is not None)
     used, differs = [], []
 
     def refilled(batch: Batch) -> Batch:
@@ -131,9 +161,7 @@ class _BalancedDonors:
         return self.rng.choice(self.members[len(candidates)], count)
 
 
-def _refuse_one_class(
-    context: EvaluationContext, refiller: Refiller, marked: np.ndarray, answer: int, has_labels: bool
-) -> None:
+def _refuse_one_class(context: EvaluationContext, refiller: Refiller, marked: np.ndarray, has_labels: bool) -> None:
     """Rows of one class share their shortcut. Without labels, one answer may also come from a constant model."""
     reach = refiller.sample.x.abs().max().clamp_min(1)
 
@@ -146,7 +174,10 @@ def _refuse_one_class(
             "These rows are all of one class, so swapping their marked parts would test nothing. "
             "Score rows of several classes, or pass refill=."
         )
-    if not context.network.traits.takes_ids and (context.probabilities(marked, scrambled).argmax(1) != answer).any():
+    if context.network.traits.takes_ids:
+        return
+    before, after = (context.network.task.labels_for(context.probabilities(marked, way)) for way in (None, scrambled))
+    if not np.array_equal(before, after):
         raise ValueError(
             "The model gives all these rows one class. If they are of one class, swapping their marked parts tests "
             "nothing. Score rows of several classes and pass their labels as y=, or pass refill=."

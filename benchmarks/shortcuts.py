@@ -2,6 +2,7 @@
 
 import numpy as np
 from common import arguments, report
+from other_tasks import OTHER_TASKS
 from sklearn.metrics import get_scorer, recall_score
 from tasks import TASKS
 
@@ -9,9 +10,9 @@ from xilskorch import compare
 
 MODELS = {"plain": ("train", []), "auto": ("train", "auto"), "ceiling": ("fair_train", [])}
 
-options = arguments(__doc__, TASKS)
+options = arguments(__doc__, TASKS | OTHER_TASKS)
 for name in options.parts:
-    task, records = TASKS[name].on(options.device), []
+    task, records = (TASKS | OTHER_TASKS)[name].on(options.device), []
     for seed in options.seeds:
         data = task.data(seed)
         valid, judged = data["valid"], data[options.judged_on]
@@ -20,10 +21,11 @@ for name in options.parts:
             proof = compare(nets["plain"], net, *valid)
             scores = {
                 "score": get_scorer(task.scoring)(net, judged.X, judged.y),
-                "worst class": recall_score(judged.y, net.predict(judged.X), average=None).min(),
-                "counterfactual": proof.after["counterfactual_accuracy"],
+                "counterfactual": proof.after[f"counterfactual_{net.task.main_score}"],
                 "reliance": proof.after["reliance"],
             }
+            if task.kind == "classification":
+                scores["worst class"] = recall_score(judged.y, net.predict(judged.X), average=None).min()
             records.append({"model": model, "seed": seed, **scores})
             helped = task.helped_by_the_mark(net, data)
             print(f"  {model}, seed {seed}: the mark gives {helped:.1%}. {proof.attrs['summary']}", flush=True)

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
-from xilskorch import Words, XILClassifier
+from xilskorch import ForLabels, Words, XILClassifier, XILRegressor
 from xilskorch._utils.extras import quiet_transformers
 from xilskorch.callbacks import OneCycle
 from xilskorch.datasets import DATASETS
@@ -36,7 +36,10 @@ class Data(NamedTuple):
 
 @dataclass
 class Task:
-    """`mark(X, labels, rng)` writes labels into X as a shortcut, and returns X and the masks."""
+    """`mark(X, labels, rng)` writes labels into X as a shortcut, and returns X and the masks.
+
+    If the mark is a label of its own, it returns that too.
+    """
 
     title: str
     clean: Callable[[int], tuple[Pair, Pair]]  # the training and the test rows for a seed
@@ -45,22 +48,26 @@ class Task:
     params: dict[str, Any] = field(default_factory=dict)
     scoring: str = "accuracy"
     annotated_share: float = 1.0
+    kind: str = "classification"
+    only_for: list[int] | None = None  # the labels that the masks hold for
 
     def data(self, seed: int) -> dict[str, Data]:
         """In the fair parts the mark is still there, but it shows another row's label."""
         (X, y), test = self.clean(seed)
         held_out = min(len(y) // 5, 2000)
-        X, X_valid, y, y_valid = train_test_split(X, y, test_size=held_out, stratify=y, random_state=seed)
+        strata = y if self.kind == "classification" else None
+        X, X_valid, y, y_valid = train_test_split(X, y, test_size=held_out, stratify=strata, random_state=seed)
         rng = np.random.default_rng(seed)
 
         def marked(X: Array, y: Array, fair: bool, at_least: int = 0) -> Data:
             rows = np.tile(np.arange(len(y)), max(1, at_least // len(y)))
-            X, masks = self.mark(
+            X, masks, *own_labels = self.mark(
                 X[rows].astype(object if X.dtype == object else np.float32),
                 rng.permutation(y[rows]) if fair else y[rows],
                 rng,
             )
-            return Data(X, y[rows], masks)
+            labels = np.column_stack([y[rows], *own_labels]) if own_labels else y[rows]
+            return Data(X, labels, masks if self.only_for is None else ForLabels(masks, self.only_for))
 
         parts = {
             "train": marked(X, y, fair=False),
@@ -83,9 +90,9 @@ class Task:
     def on(self, device: str) -> Task:
         return replace(self, params=self.params | {"device": device})
 
-    def net(self, seed: int, **params: Any) -> XILClassifier:
+    def net(self, seed: int, **params: Any) -> XILClassifier | XILRegressor:
         defaults = {"module": self.module, "callbacks": [OneCycle()], "random_state": seed, "verbose": 0}
-        return XILClassifier(**defaults | self.params | params)
+        return (XILRegressor if self.kind == "regression" else XILClassifier)(**defaults | self.params | params)
 
 
 def _split(X: Array, y: Array, seed: int) -> tuple[Pair, Pair]:

@@ -32,6 +32,7 @@ nav:
       - Bring marks from files: marks.md
       - Mark and revise: loop.md
       - Work with text and transformers: transformers.md
+      - Predict numbers, several labels or on pairs: targets.md
       - Search with scikit-learn: search.md
       - Run sweeps and reports: sweeps.md
       - Save and predict: saving.md

@@ -40,6 +40,9 @@ class XILClassifier(XILEstimator, NeuralNetClassifier):
     xil : "auto" or list
         Terms `(method, λ)` or bare methods, whose λ is "auto". A method is a name, a `Method` or an explainer.
         `[]` is plain training, and "auto" the recommended combination for the feedback that is given.
+    rescale : bool
+        Whether the λ of terms on an explanation are relative: with each at 1, these terms start with equal shares of
+        the prediction loss. It applies to those that are given as numbers.
     feedback_batch_size : "auto", "all" or int
         The rows that the terms see in a step: the annotated rows of the batch ("all"), or that many annotated
         rows from the whole training set. "auto" draws a few of any rows, and lends masks to those without.
@@ -106,6 +109,7 @@ class XILClassifier(XILEstimator, NeuralNetClassifier):
         module: Any,
         *,
         xil: Any = "auto",
+        rescale: bool = False,
         feedback_batch_size: int | str = "auto",
         spread: str | bool = "auto",
         modality: str = "auto",
@@ -124,6 +128,7 @@ class XILClassifier(XILEstimator, NeuralNetClassifier):
         super().__init__(
             module,
             xil=xil,
+            rescale=rescale,
             feedback_batch_size=feedback_batch_size,
             spread=spread,
             modality=modality,

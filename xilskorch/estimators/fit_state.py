@@ -49,6 +49,7 @@ class FitState:
             augment=partial(_augmented_in_training, self.network, as_steps(net.augment)),
             may_replace=True,
         )
+        self.rescales = net.rescale
         self.set_terms(xil)
         self.pace: Pace | None = None
         self.retreat: Retreat | None = None
@@ -67,7 +68,7 @@ class FitState:
     def set_terms(self, xil: Any) -> None:
         """A term that does not suit the rows or the module is refused here, before any training."""
         given = self.sampler.annotated
-        weights = TermWeights([] if is_auto(xil) and "masks" not in given else xil)
+        weights = TermWeights([] if is_auto(xil) and "masks" not in given else xil, self.rescales)
         for name, (method, _) in weights.terms.items():
             if method.feedback not in given:
                 raise ValueError(

@@ -30,7 +30,9 @@ class XILRegressor(XILEstimator, NeuralNetRegressor):
     ----------
     module : nn.Module class or instance
         An instance is copied, and training starts from its weights. It may return a tensor or an object with `.logits`.
-    xil, feedback_batch_size, spread, modality, channel_axis, augment, tokenizer, random_state, mixed_precision, lr
+    xil, rescale, feedback_batch_size, spread, modality, channel_axis
+        As in `XILClassifier`.
+    augment, tokenizer, random_state, mixed_precision, lr
         As in `XILClassifier`.
     scale_targets : "auto" or bool
         Whether training sees the targets with a mean of 0 and a standard deviation of 1. Predictions are in y's units
@@ -66,6 +68,7 @@ class XILRegressor(XILEstimator, NeuralNetRegressor):
         module: Any,
         *,
         xil: Any = "auto",
+        rescale: bool = False,
         feedback_batch_size: int | str = "auto",
         spread: str | bool = "auto",
         modality: str = "auto",
@@ -84,6 +87,7 @@ class XILRegressor(XILEstimator, NeuralNetRegressor):
         super().__init__(
             module,
             xil=xil,
+            rescale=rescale,
             feedback_batch_size=feedback_batch_size,
             spread=spread,
             modality=modality,

@@ -37,7 +37,7 @@ from .rollback import forget
 from .skorch_rows import TrainValid
 
 _SHARED_PARAMS = (
-    *("feedback_batch_size", "spread", "modality", "channel_axis"),
+    *("rescale", "feedback_batch_size", "spread", "modality", "channel_axis"),
     *("augment", "tokenizer", "random_state", "mixed_precision"),
 )
 

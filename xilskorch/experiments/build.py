@@ -51,6 +51,7 @@ _TRAIN_TYPES = {
     "batch_size": int,
     "warm_start": bool,
     "compile": bool,
+    "rescale": bool,
     "mixed_precision": bool | Literal["auto"],
     "scale_targets": bool | Literal["auto"],
 }

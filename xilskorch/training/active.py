@@ -37,7 +37,7 @@ class ActiveTerms:
         method, lam = self.weights.terms[name]
         if lam == "auto":
             lam = method.auto_lam(self._coverage)
-        return float(lam)
+        return float(lam) * self.weights.scale(name)
 
     @cached_property
     def _coverage(self) -> Coverage:

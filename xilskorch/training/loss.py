@@ -72,6 +72,8 @@ class XILLoss(nn.Module):
     task : {"auto", "classification", "multi_label", "regression"}, default="auto"
         "auto" goes by a Hugging Face head's `problem_type`, and takes a criterion such as `nn.MSELoss()` for
         regression. Otherwise a y with several columns means several labels, and any other one class for each row.
+    rescale : bool, default=False
+        As in `XILClassifier`.
     feedback_batch_size : "auto", "all" or int, default="auto"
         As in `XILClassifier`. Rows are drawn from the batch, and from the last few if it has too few rows or marks.
     tokenizer : Hugging Face tokenizer or its name, default=None
@@ -105,6 +107,7 @@ class XILLoss(nn.Module):
         *,
         criterion: Callable[[Tensor, Tensor], Tensor] | None = None,
         task: str = "auto",
+        rescale: bool = False,
         feedback_batch_size: int | str = "auto",
         tokenizer: Any = None,
         modality: str = "auto",
@@ -121,7 +124,7 @@ class XILLoss(nn.Module):
         self.stated = StatedModality(modality, channel_axis)
         self.tokenizer = None if tokenizer is None else tokenizer_for(unwrapped(model), tokenizer)
         self._records = RecordReader(unwrapped(model))
-        self.weights = TermWeights(xil)
+        self.weights = TermWeights(xil, rescale)
         self.n_steps = 0
         self._recent = RecentRows()
         self._wrapper_finder = WrapperFinder()
@@ -199,6 +202,7 @@ class XILLoss(nn.Module):
         with _without_autocast(step.network.device):
             losses = Losses(prediction, step.values())
             if step.is_training and isinstance(step, Step):
+                self.weights.rescale(losses, processes)
                 self.weights.calibrate(step, losses, processes)
             losses.weigh({name: terms.lam(name) for name in losses.terms})
         if step.is_training:

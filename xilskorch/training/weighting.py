@@ -1,5 +1,6 @@
 """The terms of a loss, and what training has learned about their λ."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,13 +22,20 @@ from .terms import is_auto, parse_terms
 class TermWeights:
     """The terms of `xil`. `begin` must be called before the first training step."""
 
-    def __init__(self, xil: Any) -> None:
+    def __init__(self, xil: Any, rescales: bool = False) -> None:
+        if not isinstance(rescales, bool):
+            raise ValueError(f"rescale must be True or False, but got {rescales!r}.")
         self.is_auto = is_auto(xil)
         self.terms = {name: term for name, term in parse_terms(xil).items() if term.lam != 0}
         self.calibrations = {
             name: Calibration()
             for name, (method, lam) in self.terms.items()
             if lam == "auto" and method.auto_lam(Coverage()) is None
+        }
+        self.scales = {  # NaN until a term has had feedback
+            name: math.nan
+            for name, (method, lam) in self.terms.items()
+            if rescales and lam != "auto" and method.default_lam is None
         }
         self.restraint = Restraint()
         self.is_trained = self.is_fine_tuned = False
@@ -44,6 +52,23 @@ class TermWeights:
     def calibrated_lam(self, name: str) -> Tensor:
         # A trained module takes a shortcut within a few steps, so there a term must pull from the start.
         return self.calibrations[name].lam * (1 if self.is_trained else self.restraint.factor)
+
+    def scale(self, name: str) -> float:
+        """What a λ that was given as a number is multiplied by."""
+        scale = self.scales.get(name, 1.0)
+        return 1.0 if math.isnan(scale) else scale
+
+    def rescale(self, losses: Losses, processes: Processes) -> None:
+        """As in the authors' code: with each λ at 1, the terms start with equal shares of the prediction loss."""
+        names = [name for name, scale in self.scales.items() if math.isnan(scale)]
+        if not names:
+            return
+        absent = losses.prediction.new_zeros(())
+        local = torch.stack([losses.prediction, *(losses.terms.get(name, absent) for name in names)])
+        prediction, *values = processes.mean_of_nonzero(widened(local.detach())).tolist()
+        for name, value in zip(names, values, strict=True):
+            if value:
+                self.scales[name] = prediction / abs(value) / len(self.scales)
 
     def calibrate(self, step: Step, losses: Losses, processes: Processes) -> None:
         """All processes take the same turns here, whether they have feedback or not, and end with the same λ."""
@@ -66,12 +91,14 @@ class TermWeights:
         return {
             "prior_training": torch.tensor([self.is_trained, self.is_fine_tuned]),
             "restraint": self.restraint.state(),
+            **{f"scale.{name}": torch.tensor(scale, dtype=torch.float64) for name, scale in self.scales.items()},
             **{f"calibration.{name}": calibration.state() for name, calibration in self.calibrations.items()},
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self._assume(*map(bool, state["prior_training"]))
         self.restraint.restore(state["restraint"])
+        self.scales = {name: float(state[f"scale.{name}"]) for name in self.scales}
         for name, calibration in self.calibrations.items():
             calibration.restore(state[f"calibration.{name}"])
 

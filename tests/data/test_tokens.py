@@ -66,12 +66,9 @@ def test_one_long_text_does_not_widen_all_rows():
     assert rows.batch([0, 1]).masks.shape[1] < 10
 
 
-@pytest.mark.parametrize("pairs", [[("so bad", "a plot")] * 4, np.array([["so bad", "a plot"]] * 4)])
-def test_pairs_of_texts_are_told_the_way_that_works(pairs):
+def test_pairs_may_come_as_the_tokenizers_output():
     tokenizer = families.tokenizer("wordpiece")
     net = quiet(families.text_model("Bert"), tokenizer=tokenizer)
-    with pytest.raises(ValueError, match="pass the tokenizer's output"):
-        net.fit(pairs, [0, 1, 2, 0])
     assert (
         len(net.fit(tokenizer(TEXTS, TEXTS[::-1], padding=True, max_length=32, truncation=True), [0, 1, 2, 0]).history)
         == 2

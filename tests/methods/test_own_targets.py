@@ -122,7 +122,9 @@ def test_what_should_matter_is_evidence_for_a_label_that_the_row_has():
     module = nn.Linear(2, 2, bias=False)
     module.weight.data = torch.eye(2)
     y, rewards = torch.eye(2).repeat(4, 1), torch.eye(2).repeat(4, 1)
-    out = XILLoss(module, [(Reward("saliency", "energy"), 1)])(torch.randn(8, 2), y, reward_masks=rewards)
+    out = XILLoss(module, [(Reward("saliency", "energy"), 1)], task="multi_label")(
+        torch.randn(8, 2), y, reward_masks=rewards
+    )
     assert out.terms["reward_saliency"] == 0
 
 

@@ -85,7 +85,7 @@ def _class_numbers(labels: Tensor, n_classes: int) -> Tensor:
     if labels[0].numel() > 1:
         raise ValueError(
             f"y must hold one class number for each of the {len(labels)} rows, but has shape {tuple(labels.shape)}. "
-            "For one-hot labels, pass y.argmax(1)."
+            "For one-hot labels, pass y.argmax(1). For several labels or numbers, set XILLoss's task."
         )
     if labels.is_floating_point() and (labels != labels.round()).any():
         raise ValueError(

@@ -71,7 +71,8 @@ class XILLoss(nn.Module):
         for each class, that weighs the terms too.
     task : {"auto", "classification", "multi_label", "regression"}, default="auto"
         "auto" goes by a Hugging Face head's `problem_type`, and takes a criterion such as `nn.MSELoss()` for
-        regression. Otherwise a y with several columns means several labels, and any other one class for each row.
+        regression. Otherwise a y with several columns means several labels, unless each row of the first batch sums
+        to one. Any other y has one class for each row.
     rescale : bool, default=False
         As in `XILClassifier`.
     feedback_batch_size : "auto", "all" or int, default="auto"
@@ -224,7 +225,7 @@ class XILLoss(nn.Module):
         """The first batch shows what the model is like, and settles the task and the criterion."""
         with _without_autocast(next(model.parameters()).device):
             network = inspect_module(model, given.batch.head(), given.arguments, self.stated, training=True)
-            name = self.stated_task or ("multi_label" if given.batch.y[0].numel() > 1 else "classification")
+            name = self.stated_task or _task_shown_by(given.batch.y)
             if name != "classification":
                 network.task = task_as_it_is(name, model, network.traits.n_outputs)
             check_outputs(network)
@@ -280,6 +281,13 @@ class XILLoss(nn.Module):
 
     def _state(self) -> dict[str, Tensor]:
         return {"n_steps": torch.tensor(self.n_steps), **self.weights.state()}
+
+
+def _task_shown_by(y: Tensor) -> TaskName:
+    """Rows that each sum to one may be one-hot or soft labels, which must not pass for several labels."""
+    columns = y.reshape(len(y), -1).float()
+    is_shared_out = torch.allclose(columns.sum(1), columns.new_ones(()), atol=1e-2)
+    return "multi_label" if columns.shape[1] > 1 and not is_shared_out else "classification"
 
 
 def _stated_task(task: str, model: nn.Module, criterion: Any) -> TaskName | None:

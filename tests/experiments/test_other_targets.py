@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import zoo
 from folders import loaded, photos, write_spec
+from networks import quiet
 from serving import opened, settled
 from typer.testing import CliRunner
 
@@ -142,3 +143,14 @@ def test_the_page_goes_from_a_suspect_to_a_verdict(kind, score, request, tmp_pat
         row = wrong["rows"][0]
         answer = api.get(f"rows/{row}/explanation", params={"explainer": "saliency"}).json()
         assert answer["prediction"] != api.get(f"rows/{row}").json()["label"]
+
+
+@pytest.mark.parametrize("columns", [None, ["claim", "evidence"]])
+def test_a_model_that_python_trained_on_pairs_predicts_on_pairs(columns, tmp_path):
+    pairs = [("a good film", "by Spielberg"), ("bad", "a good cafe"), ("new york", "a film")]
+    table = pd.DataFrame(pairs, columns=columns or ["text", "text_pair"])
+    net = quiet(zoo.bert().float(), tokenizer=zoo.tokenizer()).fit(table if columns else pairs, [0, 1, 2])
+    net.save(tmp_path / "net.safetensors")
+    table.to_csv(tmp_path / "pairs.csv", index=False)
+    found = pd.read_csv(io.StringIO(command("predict", tmp_path / "net.safetensors", tmp_path / "pairs.csv")))
+    np.testing.assert_allclose(found.filter(like="p_"), net.predict_proba(pairs), atol=1e-6)

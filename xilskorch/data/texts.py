@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .pairs import TextPair
 from .sources import Chunk
 from .tokenizer import Tokenizer
 from .words import words_of
@@ -42,6 +43,10 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.strings)
+
+    @property
+    def are_pairs(self) -> bool:
+        return isinstance(self.strings[0], TextPair)
 
     def read(self, index: np.ndarray) -> Chunk:
         present = self._present(index)

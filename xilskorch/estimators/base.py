@@ -23,10 +23,12 @@ from ..data.batch import Batch
 from ..data.labels import name_outputs
 from ..data.loaders import as_dataset
 from ..data.modality import StatedModality
+from ..data.pairs import USUAL_PAIRS
 from ..data.reading import as_rows
 from ..data.rows import Rows, labelled
 from ..data.task import Task
 from ..data.task.deciding import note_task
+from ..data.texts import Texts
 from ..data.with_masks import WithMasks
 from ..models import SelfSizing
 from ..probe import Network, Traits, inspect_module, tokenizer_for, with_fast_kernels
@@ -54,7 +56,7 @@ class Estimator(OnAnyDevice):
     passed_kernel_trial_ = False  # in the fit of a model that was saved
     fitted_attributes: tuple[str, ...] = (
         *("module_", "criterion_", "optimizer_", "traits_", "lr_", "classes_inferred_", "task_"),
-        *("n_features_in_", "feature_names_in_", "input_key_", "passed_kernel_trial_"),
+        *("n_features_in_", "feature_names_in_", "input_key_", "pair_columns_", "passed_kernel_trial_"),
     )
 
     @property
@@ -266,8 +268,10 @@ class Estimator(OnAnyDevice):
         if self.task.classes is not None:
             name_outputs(module, self.task.classes)
         self.input_key_ = rows.key
+        table = X.X if isinstance(X, WithMasks) else X
+        if isinstance(rows.source, Texts) and rows.source.are_pairs:
+            self.pair_columns_ = [*map(str, getattr(table, "columns", USUAL_PAIRS[0]))]
         if rows.key is None and not hasattr(self, "n_features_in_"):
-            table = X.X if isinstance(X, WithMasks) else X
             if hasattr(table, "columns"):
                 validate_data(self, table, skip_check_array=True)
             self.n_features_in_ = rows.shape[1]

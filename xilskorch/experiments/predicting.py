@@ -121,7 +121,10 @@ def _read(net: XILEstimator, files: Sequence[str], options: Sequence[str]) -> tu
         arrays = [np.load(file) for file in files]
         names = [f"{file}:{row}" for file, array in zip(files, arrays, strict=True) for row in range(len(array))]
         return np.concatenate(arrays), names
-    steps = net.preprocessing_ or (TextSteps() if net.tokenizer else None)
+    steps = net.preprocessing_
+    if steps is None and net.tokenizer:
+        first, second = getattr(net, "pair_columns_", ("text", None))
+        steps = TextSteps(text=first, second=second)
     if steps is None and hasattr(net, "feature_names_in_"):
         as_they_are: dict[str, Any] = {"fill": None, "mean": 0, "std": 1, "flags_empty": False}
         steps = TableSteps(columns=[Number(name=name, **as_they_are) for name in net.feature_names_in_])

@@ -27,9 +27,12 @@ from .recipes import describe_module, describe_tokenizer, later_transformers, re
 from .values import NotStorable, decode, encode
 from .weights import with_weights
 
-VERSION = 2  # it adds "task". A file without one is written as version 1, which earlier releases read
+VERSION = 2  # it adds "task" and pairs of texts. A file with neither is written as version 1, for earlier releases
 _KEY = "xilskorch"
-_FITTED = "classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "lr_", "seed_", "label_dtype_"
+_FITTED = (
+    *("classes_inferred_", "feature_names_in_", "n_features_in_", "input_key_", "pair_columns_"),
+    *("lr_", "seed_", "label_dtype_"),
+)
 _OF_A_TASK = "classes", "shift", "scale", "spread"
 _NOT_PARAMS = "module", "tokenizer", "device", "compile"
 _OF_ACCELERATE = "accelerator", "unwrap_after_train", "callbacks__print_log__sink"  # they hold for one launch
@@ -57,9 +60,9 @@ def dumps(net: Any) -> bytes:
     traits = getattr(net, "traits_", None)
     if traits and traits.takes_ids:
         fitted.pop("n_features_in_", None)  # rows of tokens may have any length
-    task, is_of_pairs = _stored_task(net.task), getattr(net.preprocessing_, "second", None) is not None
+    task = _stored_task(net.task)
     contents = {
-        "version": 1 if task is None and not is_of_pairs else VERSION,
+        "version": 1 if task is None and "pair_columns_" not in fitted else VERSION,
         "written_by": version("xilskorch"),
         "module": describe_module(module),
         "frozen": [name for name, parameter in module.named_parameters() if not parameter.requires_grad],

@@ -118,3 +118,11 @@ def test_bad_input_names_its_remedy(findings, table):
         quiet(MLP).fit(X, y, ForLabels(masks, 0), ~masks)
     with pytest.warns(UserWarning, match=r"pass y\.argmax\(1\)"):
         quiet(MLP).fit(table[0], np.eye(2)[table[1]])
+
+
+def test_masks_for_one_label_of_three_pull_a_third_as_hard(findings):
+    X, y, masks = findings
+    net = XILClassifier(MLP, xil=["consistency"], max_epochs=1, verbose=0)
+    ((_, for_all),) = net.fit(X, y, masks).xil_
+    ((_, for_one),) = net.fit(X, y, ForLabels(masks, "collapse")).xil_
+    assert for_one == pytest.approx(for_all / 3)

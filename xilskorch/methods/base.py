@@ -20,6 +20,7 @@ class Coverage:
     borrowing: float = 0.0  # the share of the rows that borrow their mask
     whole_columns: bool = False  # whether all masks mark the same columns of a table
     whole_words: bool = False  # whether the marked words are marked wherever they occur, and must not matter at all
+    one_class: bool = True  # whether each row has one class, and not numbers or several labels
     replaces_rows: bool = False  # whether counterexamples may take the place of a batch's rows
 
 

@@ -111,7 +111,10 @@ class Consistency(OnRefills):
     def auto_lam(self, coverage: Coverage) -> float:
         if coverage.whole_columns:  # a model can ignore them exactly, so a large λ costs nothing
             return 10 * self.default_lam
-        return self.default_lam * (6 if coverage.whole_words else 1 + coverage.borrowing)
+        # The other tasks' distance is steep near zero, so a large λ would shrink the outputs to quiet dropout's noise.
+        if coverage.whole_words and coverage.one_class:
+            return 6 * self.default_lam
+        return self.default_lam * (1 + coverage.borrowing)
 
     def of(self, pairs: Pairs) -> Tensor:
         return pairs.task.distance(pairs.logits, pairs.counterparts)

@@ -36,7 +36,8 @@ class ActiveTerms:
             return self.weights.calibrated_lam(name)
         method, lam = self.weights.terms[name]
         if lam == "auto":
-            lam = method.auto_lam(self._coverage)
+            # The prediction loss is a mean over all outputs, and a term over those that the masks hold for.
+            lam = (method.auto_lam(self._coverage) or 0) * self.sampler.held_share
         return float(lam) * self.weights.scale(name)
 
     @cached_property

@@ -47,7 +47,8 @@ class FeedbackSampler:
         self.refiller = refiller = network.refiller(rows, rng)
         refiller.augment, refiller.plain_share = augment, _PLAIN_BACKGROUNDS
         self.batch_size, self.class_weight = batch_size, class_weight
-        self.may_replace = may_replace and not network.task.is_restricted  # the other outputs need the rows as they are
+        self.task, self.held_share = network.task, network.task.held_share(network.n_logits)
+        self.may_replace = may_replace and self.held_share == 1  # the other outputs need the rows as they are
         self.count = int(size) if isinstance(size, Integral) else None
         self.is_auto = is_auto(size)
         self.borrows = self.is_auto and refiller.can_lend
@@ -64,6 +65,7 @@ class FeedbackSampler:
             borrowing=1 - self.refiller.annotated_share if self.borrows else 0.0,
             whole_columns=self.refiller.marks_whole_columns,
             whole_words=words is not None and not words.alternatives,
+            one_class=self.task.name == "classification",
         )
 
     def drawable_kinds(self, methods: Iterable[Method]) -> list[str | None]:

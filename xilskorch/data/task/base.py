@@ -121,9 +121,9 @@ class Task(ABC):
 
     # Masks that hold for some outputs only
 
-    @property
-    def is_restricted(self) -> bool:
-        return False
+    def held_share(self, n_outputs: int) -> float:
+        """The share of the outputs that the masks hold for."""
+        return 1.0
 
     def only_for(self, names: Any) -> Self:
         if names is not None:

@@ -23,9 +23,8 @@ class OwnTargets(Task):
     criterion: Any = None  # the user's loss, without its reduction
     spread: Any = 1.0  # the usual size of a difference in each output. For numbers, the targets' standard deviation
 
-    @property
-    def is_restricted(self) -> bool:
-        return self.held is not None
+    def held_share(self, n_outputs: int) -> float:
+        return 1.0 if self.held is None else len(self.held) / n_outputs
 
     def only_for(self, names: Any) -> Self:
         return replace(self, held=None if names is None else sorted({*self.outputs_of(names, "ForLabels").tolist()}))

@@ -1,5 +1,6 @@
 """The examples, and the code in the README and the docs, run as they stand."""
 
+import json
 import re
 from pathlib import Path
 
@@ -23,6 +24,13 @@ def percentages(label, output):
 def test_fit_and_predict(tmp_path):
     plain, revised = percentages("accuracy", python(ROOT / "examples/fit_and_predict.py", cwd=tmp_path))
     assert plain < 75 < 85 < revised
+
+
+def test_the_notebook(tmp_path):
+    cells = json.loads((ROOT / "examples/find_fix_prove.ipynb").read_text("utf-8"))["cells"]
+    output = python("-c", "\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"), cwd=tmp_path)
+    assert "The shortcut is gone" in output
+    assert percentages("test accuracy:", output)[0] < 75 < 90 < percentages("before,", output)[0]
 
 
 def test_search_over_lambda(tmp_path):

@@ -23,29 +23,32 @@ plugins:
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
+  - Concepts: concepts.md
   - How to:
       - Find a shortcut: scan.md
-      - Choose methods and λ: guide.md
-      - Spread a few marks: spreading.md
-      - Keep your own training loop: own-loop.md
+      - Fix a model: guide.md
+      - Prove the fix: measures.md
+      - Mark only a few rows: spreading.md
+      - Mark rows on the page: loop.md
       - Use your own files: files.md
-      - Bring marks from files: marks.md
-      - Mark and revise: loop.md
+      - Bring marks from a labelling tool: marks.md
       - Work with text and transformers: transformers.md
-      - Predict numbers, several labels or on pairs: targets.md
+      - Predict numbers or several labels: targets.md
+      - Keep your own training loop: own-loop.md
       - Search with scikit-learn: search.md
-      - Run sweeps and reports: sweeps.md
-      - Save and predict: saving.md
-      - Hand the model back: export.md
+      - Explain a model: explainers.md
+      - Run many experiments: sweeps.md
+      - Save a model and predict: saving.md
+      - Serve a model elsewhere: export.md
   - Reference:
       - The estimator: estimator.md
+      - The defaults: defaults.md
       - Methods: methods.md
-      - Explainers: explainers.md
       - Catalogue: catalogue.md
-      - Measures: measures.md
-      - Specs: specs.md
+      - Specs and commands: specs.md
+      - File formats: formats.md
       - API: api.md
-  - Figures:
+  - Measured:
       - Results: results.md
       - The paper reproduced: reproduction.md
       - Speed: speed.md

@@ -17,5 +17,5 @@ for title, masks in (("plain", None), ("revised", train.masks)):
 print("Wrote plain.png and revised.png")
 
 for explainer in explainers:
-    result = faithfulness(net, test.X[:50], explainer)
+    result = faithfulness(net, test.X[:20], explainer)
     print(f"{explainer}: deletion {result.deletion:.2f}, insertion {result.insertion:.2f}")

@@ -14,7 +14,7 @@ from xilskorch import XILLoss
 from xilskorch.datasets import load_decoy_digits
 from xilskorch.models import ConvNet
 
-CHECKPOINT, EPOCHS = Path("checkpoint.pt"), 8
+CHECKPOINT, EPOCHS = Path("checkpoint.pt"), 5
 
 dist.init_process_group("gloo")
 torch.manual_seed(0)

@@ -14,7 +14,8 @@ from xilskorch.datasets import load_decoy_sst2
 set_seed(0)
 name = "google/bert_uncased_L-2_H-128_A-2"
 model, tokenizer = AutoModelForSequenceClassification.from_pretrained(name), AutoTokenizer.from_pretrained(name)
-train, test = (Dataset.from_dict({"text": part.X, "label": part.y}) for part in load_decoy_sst2())
+train, test = load_decoy_sst2()
+train, test = (Dataset.from_dict({"text": part.X, "label": part.y}) for part in (train[:3000], test[:500]))
 tokenized = train.map(lambda rows: tokenizer(rows["text"]), batched=True)
 
 arguments = TrainingArguments(

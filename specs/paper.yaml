@@ -8,7 +8,7 @@ seeds: [0, 1, 2, 3, 4]
 
 notes:
   - Each term is a mean over rows. The authors' code sums rrr, rrr_g and rbr over a batch, so their λ are converted.
-  - A term has the same λ alone and in a combination. The authors' code rescales each by its size at the start.
+  - A term has the same λ alone and in a combination. Months after the paper, the authors' code began to rescale each, as `rescale` does.
   - The authors' scripts disagree on the λ of hint. Ours is the best of 1, 3, 10 and 30 on held-out training rows.
   - rrr_g averages the mask down to the map's size. The authors' bilinear sampling can miss a thin mask.
   - ce draws its noise afresh in each step. The authors' code adds one fixed copy of each row to the data.

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -30,6 +31,10 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("XILSKORCH_NO_SKIP") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Only GPU tests may skip here: {report.longrepr}"
     return report
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the libraries have imported
 
 
 @pytest.fixture(autouse=True)

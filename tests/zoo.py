@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from torch import nn
 
 from xilskorch.data.reading import as_rows
+from xilskorch.data.task import Classification
 from xilskorch.explainers import EXPLAINERS
 from xilskorch.probe import Needs, Probe, inspect_module
 
@@ -134,7 +135,7 @@ def logits(module, X):
 
 
 def probe_of(module, X, needs=None, masks=None, training=False):
-    rows = as_rows(X, np.arange(4) % 3, masks).with_targets(np.arange(3))
+    rows = as_rows(X, np.arange(4) % 3, masks).with_targets(Classification(np.arange(3)))
     network = inspect_module(module.train(training), rows.head())
     refiller = network.refiller(rows, np.random.default_rng(0)) if training else None
     needs = needs or Needs(attention=True, attention_gradients=True, operations=True)

@@ -137,8 +137,8 @@ def test_no_name_in_a_file_is_imported(tmp_path, monkeypatch):
 def test_other_files_are_refused(tmp_path, table):
     quiet(MLP).fit(*table).save(path := tmp_path / "net.safetensors")
     whole = path.read_bytes()
-    rewrite(path, lambda contents: contents.update(version=2))
-    with pytest.raises(ValueError, match="format 2, which needs a later xilskorch"):
+    rewrite(path, lambda contents: contents.update(version=99))
+    with pytest.raises(ValueError, match="format 99, which needs a later xilskorch"):
         XILClassifier.load(path)
     for contents in (whole[:-9], pickle.dumps(MLP()), b""):
         path.write_bytes(contents)

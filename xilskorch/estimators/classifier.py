@@ -92,9 +92,9 @@ class XILClassifier(XILEstimator, NeuralNetClassifier):
     Examples
     --------
     >>> from xilskorch.datasets import load_decoy_digits
-    >>> from xilskorch.models import ConvNet
+    >>> from xilskorch.models import MLP
     >>> train, test = load_decoy_digits()
-    >>> net = XILClassifier(ConvNet, verbose=0, random_state=0)
+    >>> net = XILClassifier(MLP, verbose=0, random_state=0)
     >>> net.fit(train.X, train.y, masks=train.masks).score(test.X, test.y) > 0.9
     True
     """

@@ -63,9 +63,9 @@ def compare(
     --------
     >>> from xilskorch import XILClassifier
     >>> from xilskorch.datasets import load_decoy_digits
-    >>> from xilskorch.models import ConvNet
+    >>> from xilskorch.models import MLP
     >>> train, test = load_decoy_digits()
-    >>> net = XILClassifier(ConvNet, verbose=0, random_state=0).fit(train.X, train.y)
+    >>> net = XILClassifier(MLP, verbose=0, random_state=0).fit(train.X, train.y)
     >>> fixed = XILClassifier(net.module_, verbose=0, random_state=0).fit(train.X, train.y, masks=train.masks)
     >>> compare(net, fixed, test.X, test.y, test.masks).attrs["verdict"]
     'gone'

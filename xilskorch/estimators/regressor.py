@@ -115,7 +115,7 @@ class XILRegressor(XILEstimator, NeuralNetRegressor):
 
     def predict(self, X: Any) -> np.ndarray:
         """The numbers in y's units, as `(N,)` for one output and as `(N, K)` for several."""
-        answers = self._answers(X)
+        answers = self._answers(X).astype(float)
         return self.task.labels_for(answers) if answers.ndim == 2 else answers
 
     def _as_answers(self, logits: Tensor) -> Tensor:

@@ -138,8 +138,8 @@ def _reliance(
     if n_rows < FEWEST_ROWS:
         return Verdict("unproven", f"Unproven: it takes {FEWEST_ROWS} unseen rows with marks, not {n_rows}.{doubt}")
     was = max(_ways_to_rely(before, yardstick), key=lambda way: way.value) if before else None
-    earlier = "" if was is None else f", where {max(was.value, 0):.1%} did"
-    shares = f"{yardstick.hanging.format(max(now, 0))}{earlier}."
+    earlier = "" if was is None else f", where {_as_share(was.value):.1%} did"
+    shares = f"{yardstick.hanging.format(_as_share(now))}{earlier}."
     if now <= yardstick.tolerated:
         at_worst = max(map(_upper_end, ways, stakes, strict=True))
         if at_worst <= yardstick.tolerated_at_worst:
@@ -148,6 +148,11 @@ def _reliance(
     if was is not None and all(estimate(way, rng, minus=was).high < 0 for way in ways):
         return Verdict("reduced", f"The shortcut is reduced, but not gone: {shares}")
     return Verdict("remains", f"The shortcut remains: {shares}")
+
+
+def _as_share(value: float) -> float:
+    """Noise can take a gap below 0, and a refill can cost R² more than 1."""
+    return min(max(value, 0), 1)
 
 
 def _ways_to_rely(measures: Measures, yardstick: _Yardstick) -> list[Measure]:

@@ -7,7 +7,7 @@ from xilskorch.models import ConvNet
 train, test = load_decoy_digits()
 
 for xil in ([], [("rrr", 10_000), ("rrr_g", 1)]):
-    net = XILClassifier(ConvNet, xil=xil, batch_size=64, verbose=0, random_state=0)
+    net = XILClassifier(ConvNet, xil=xil, max_epochs=6, batch_size=64, verbose=0, random_state=0)
     net.fit(train.X, train.y, masks=train.masks)
     print(f"xil={xil}")
     print(f"  predictions {net.predict(test.X[:10])} for {test.y[:10]}")

@@ -21,7 +21,6 @@ search = GridSearchCV(
     },
     refit=False,
     cv=2,
-    n_jobs=2,
 )
 search.fit(train.X, train.y, masks=train.masks)
 

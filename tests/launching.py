@@ -1,9 +1,8 @@
 """Starting a script in two processes on this machine."""
 
-import os
 import socket
-import subprocess
-import sys
+
+from forking import python
 
 
 def launch(engine, *script, cwd):
@@ -21,13 +20,5 @@ def launch(engine, *script, cwd):
             port,
         ],
     }
-    result = subprocess.run(
-        [sys.executable, "-m", *commands[engine], *map(str, script)],
-        cwd=cwd,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        encoding="utf-8",
-        timeout=400,
-    )
-    assert result.returncode == 0, result.stderr[-6000:]
-    return result.stdout
+    environment = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    return python("-m", *commands[engine], *script, cwd=cwd, environment=environment)

@@ -1,12 +1,12 @@
 """`xilskorch annotate`, in a process of its own or in this one."""
 
-import subprocess
-import sys
+import re
 import time
 from contextlib import contextmanager
 
 import httpx
 from fastapi.testclient import TestClient
+from forking import Program
 
 from xilskorch.annotate import AnnotationSession, application
 from xilskorch.experiments.spec import Spec
@@ -14,9 +14,10 @@ from xilskorch.experiments.spec import Spec
 
 class Server:
     def __init__(self, spec, *options):
-        command = [sys.executable, "-m", "xilskorch", "annotate", str(spec), "--no-browser", *options]
-        self.process = subprocess.Popen(command, cwd=spec.parent, stdout=subprocess.PIPE, text=True)
-        self.address = next(line.split()[1] for line in self.process.stdout if line.startswith("Open "))
+        self.process = Program("-m", "xilskorch", "annotate", spec, "--no-browser", *options, cwd=spec.parent)
+        while not (announced := re.search(r"^Open (\S+)\s", self.process.output, re.MULTILINE)):
+            assert self.process.wait(0.02) is None, self.process.errors
+        self.address = announced[1]
         url = httpx.URL(self.address)
         self.port, headers = url.port, {"x-token": url.params["token"]}
         self.api = httpx.Client(
@@ -27,8 +28,7 @@ class Server:
         return self
 
     def __exit__(self, *error):
-        self.process.kill()
-        self.process.communicate()
+        self.process.__exit__(*error)
         self.api.close()
 
 

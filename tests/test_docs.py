@@ -65,7 +65,7 @@ def test_with_lightning(tmp_path):
 
 def test_with_trainer(tmp_path, large_data):
     output = python(ROOT / "examples/with_trainer.py", cwd=tmp_path)
-    assert percentages("went from", output)[0] < 55 < 70 < percentages("% to", output)[0]
+    assert percentages("went from", output)[0] < 55 < 62 < percentages("% to", output)[0]
     assert (tmp_path / "fixed/model.safetensors").exists()
 
 

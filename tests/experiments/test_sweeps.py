@@ -1,13 +1,9 @@
 """Many jobs: resuming, processes and a cluster."""
 
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
-from contextlib import contextmanager
 
 import joblib
 import pandas as pd
@@ -15,6 +11,7 @@ import psutil
 import pytest
 from distributed import Client
 from folders import patients, photos, write_spec
+from forking import Program
 from networks import quiet
 from sklearn.model_selection import GridSearchCV
 from typer.testing import CliRunner
@@ -87,14 +84,8 @@ def scores(spec):
     return pd.read_csv(spec.parent / "out/results.csv").drop(columns="fit_seconds")
 
 
-@contextmanager
-def started(*command, **options):
-    process = subprocess.Popen([sys.executable, "-m", *map(str, command)], **{"stderr": subprocess.DEVNULL} | options)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.communicate()
+def started(*command, cwd=".", environment=None):
+    return Program("-m", *command, cwd=cwd, environment=environment)
 
 
 def eventually(holds):
@@ -230,7 +221,7 @@ def test_a_cluster_gives_the_same_scores_without_a_shared_disk_and_outlives_a_wo
         elsewhere / "scheduler.json",
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
-    options = {"cwd": elsewhere, "env": os.environ | {"SWEEP_GATE": str(gate)}}
+    options = {"cwd": elsewhere, "environment": {"SWEEP_GATE": str(gate)}}
     worker = [
         "dask",
         "worker",
@@ -248,8 +239,8 @@ def test_a_cluster_gives_the_same_scores_without_a_shared_disk_and_outlives_a_wo
         with Client(scheduler_file=found) as client:
             gate.touch()
             command = ["xilskorch", "run", spec, "--out", tmp_path / "out", "--scheduler", client.scheduler.address]
-            with started(*command, stderr=subprocess.PIPE, text=True) as runner:
-                assert any("Waiting for workers" in line for line in runner.stderr)
+            with started(*command) as runner:
+                eventually(lambda: "Waiting for workers" in runner.errors)
                 spec.parent.rename(tmp_path / "gone")
                 with started(*worker, **options), started(*worker, **options):
                     client.wait_for_workers(2)
@@ -257,7 +248,7 @@ def test_a_cluster_gives_the_same_scores_without_a_shared_disk_and_outlives_a_wo
                         quiet(MLP), {"xil": [[], ["rrr"]]}, scoring=wr_scorer("saliency"), cv=2, n_jobs=2
                     )
                     waiting(tmp_path).kill()
-                    assert runner.wait(120) == 0, runner.stderr.read()
+                    assert runner.wait(120) == 0, runner.errors
                     with joblib.parallel_config(backend="dask"):
                         there = search.fit(WithMasks(table[0], table[2]), table[1]).cv_results_["mean_test_score"]
     assert scores(tmp_path / "spec.yaml").equals(scores(unbroken))

@@ -61,7 +61,8 @@ def test_training_lowers_an_explainers_weight_on_the_mask(name, kind):
         maps = explain(net, X, explainer, y)
         return np.square(maps * masks if explainer.has_map else maps).sum()
 
-    params = {"lr": 1e-2, "max_epochs": 20, "feedback_batch_size": "all"}
+    has_many_passes = name in ("input_erasure", "occlusion")
+    params = {"lr": 1e-2, "max_epochs": 8 if has_many_passes else 20, "feedback_batch_size": "all"}
     plain, with_term = (quiet(module, xil=xil, **params).fit(X, y, masks) for xil in ([], [(explainer, 1e12)]))
     at_start, after_plain, after_term = map(weight, (module, plain, with_term))
     if (name, kind) == ("full_grad", "mlp"):  # six columns are scaled to [0, 1], and a row's largest gets no gradient

@@ -151,7 +151,8 @@ def test_a_run_that_collapsed_is_called_damaged_and_wins_nothing(tmp_path):
         "wreck": {"xil": [["rrr", 1]], "train": {"class_weight": {"ill": 0}}},
     }
     result = CliRunner().invoke(
-        app, ["run", str(write_spec(tmp_path, data, runs=runs)), "--out", str(tmp_path / "out")]
+        app,
+        ["run", str(write_spec(tmp_path, data, runs=runs, train={"max_epochs": 10})), "--out", str(tmp_path / "out")],
     )
     scores = pd.read_csv(tmp_path / "out/results.csv", index_col="run")
     assert scores.verdict.to_dict() == {"plain": "remains", "auto": "gone", "wreck": "damaged"}

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from xilskorch.models import MLP
 
 IMPOSSIBLE = {"check_no_attributes_set_in_init": "skorch's constructor sets history_, initialized_ and virtual_params_"}
+IN_FLOAT64 = "equivalence_on_dense_data", "equivalence_on_sparse_data", "subset_invariance", "order_invariance"
 PARAMS = {"module__hidden": 16, "lr": 0.02, "max_epochs": 15}
 
 
@@ -19,7 +20,7 @@ def test_scikit_learns_estimator_checks(estimator, check):
             check(estimator)
     elif check.func.__name__.endswith("decision_function"):
         assert not hasattr(estimator, "decision_function")
-    elif "equivalence" in check.func.__name__:  # they ask for more digits than float32 has
+    elif check.func.__name__.endswith(IN_FLOAT64):  # they ask for more digits than float32 has
         check(clone(estimator).set_params(module=lambda hidden: MLP(hidden=hidden).double()))
     else:
         check(estimator)

@@ -130,7 +130,8 @@ class Estimator(OnAnyDevice):
         elif is_fitted:
             self._set_in_place({key: params.pop(key) for key in [*params] if _would_reset_module(key)})
         if not self.initialized_:  # skorch would refuse an instance
-            vars(self).update({key: params.pop(key) for key in ("module", "criterion") if key in params})
+            for key in params.keys() & {"module", "criterion"}:
+                self.__dict__[key] = params.pop(key)
         else:  # skorch would refuse these, or forget them at the next fit
             for key in [key for key in params if key.startswith(("iterator_", "dataset"))]:
                 setattr(self, key, params.pop(key))

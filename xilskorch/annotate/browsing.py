@@ -46,7 +46,8 @@ class Browser:
             rows = self.worker.submit(lambda: self._picked(query), Length.SELECTION).result()
             return {"rows": rows, "total": len(editor.rows)}
         order = np.arange(len(editor.rows)) if editor.rows.order is None else np.argsort(editor.rows.order)
-        matches = editor.first + order[self._matching(query)[order]]
+        is_match = self._matching(query)[order]
+        matches = editor.first + order[is_match]
         return {"rows": matches[~np.isin(matches, query.listed)][:_LISTED].tolist(), "total": len(matches)}
 
     def _picked(self, query: Query) -> list[int]:

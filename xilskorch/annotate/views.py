@@ -116,8 +116,9 @@ class ImageView(View):
         X = self.rows.X
         if not isinstance(X, ImageFiles):
             return ""
+        place = int(X.index[row])
         try:
-            return "" if key_of(X.paths[X.index[row]].read_bytes()) == X.all_keys[X.index[row]] else _CHANGED
+            return "" if key_of(X.paths[place].read_bytes()) == X.all_keys[place] else _CHANGED
         except OSError:
             return _MISSING
 

@@ -70,7 +70,9 @@ def _framing(brightness: Process) -> Framing:
     def error(framing: Framing) -> float:
         """timm rounds the place of its cut the other way."""
         ours = np.asarray(framing.apply(Image.fromarray(noise)))
-        return min(np.abs(shifted - expected[:-1, :-1]).mean() for shifted in (ours[:-1, :-1], ours[1:, 1:]))
+        theirs, in_place, shifted = expected[:-1, :-1], ours[:-1, :-1], ours[1:, 1:]
+        errors = [float(np.abs(cut - theirs).mean()) for cut in (in_place, shifted)]
+        return min(errors)
 
     resize = min((Framing(size, resize) for resize in resizes), key=error).resize
     return min((Framing(size, resize, interpolation) for interpolation in get_args(Interpolation)), key=error)

@@ -68,7 +68,9 @@ class Rows(Dataset):
         """The positions of the rows that have marks of their own, beyond any mask that all rows share."""
         masks, marked = self.feedback.get(kind), self.annotated.get(kind, self.index[:0])
         if isinstance(masks, SparseMasks) and len(masks) > 1:
-            return marked[masks.adds_marks[self.index[marked]]]
+            in_source: np.ndarray = self.index[marked]
+            adds_marks: np.ndarray = masks.adds_marks[in_source]
+            return marked[adds_marks]
         return marked[:0] if masks is not None and len(masks) == 1 else marked
 
     def left_unmarked(self, kind: str) -> np.ndarray:

@@ -59,7 +59,9 @@ class _TextRule(Rule):
 def _has_unread_marks(text: str, spans: Sequence[Span], tokens: np.ndarray) -> bool:
     """Whether a mark lies before the first token of its text or after the last. A pair's are cut one by one."""
     for begin, finish in map(text.extent, (0, 1)) if isinstance(text, TextPair) else [(0, len(text))]:
-        read = tokens[(tokens[:, 1] > tokens[:, 0]) & (tokens[:, 0] >= begin) & (tokens[:, 0] < finish)]
+        starts, ends = tokens[:, 0], tokens[:, 1]
+        is_read = (ends > starts) & (starts >= begin) & (starts < finish)
+        read = tokens[is_read]
         unread = (begin, read[:, 0].min(initial=finish)), (read[:, 1].max(initial=begin), finish)
         if any(text[max(start, low) : min(end, high)].strip() for start, end in spans for low, high in unread):
             return True

@@ -65,7 +65,8 @@ def clearest(certainty: np.ndarray, sample: Sample, count: int = 12) -> np.ndarr
     order = np.argsort(-certainty, kind="stable")
     order = order[certainty[order] >= 0.8 * certainty.max()]
     turns = pd.Series(order).groupby(sample.classes[order]).cumcount().to_numpy()
-    return sample.positions[order[np.argsort(turns, kind="stable")[:count]]]
+    first_turns = np.argsort(turns, kind="stable")[:count]
+    return sample.positions[order[first_turns]]
 
 
 def of_own_class(chances: np.ndarray, sample: Sample) -> np.ndarray:

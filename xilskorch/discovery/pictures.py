@@ -33,7 +33,8 @@ def as_html(
     """`labels` are the rows' as text. `table` has the cells to show of a table's rows."""
     cards = []
     for number, suspect in enumerate(suspects, 1):
-        examples, own = rows.subset(suspect.rows[:_EXAMPLES]), labels[suspect.rows[:_EXAMPLES]]
+        clearest = suspect.rows[:_EXAMPLES]
+        examples, own = rows.subset(clearest), labels[clearest]
         if modality.is_grid:
             shown = _pictures(suspect, examples, own, modality)
         elif modality.kind == "text":

@@ -43,4 +43,6 @@ def _of_label(output: int, answers: np.ndarray) -> np.ndarray:
 
 def _of_ranges(output: int, middles: list[Any], answers: np.ndarray) -> np.ndarray:
     """A prediction is shared between the two ranges whose middles it lies between."""
-    return np.column_stack([np.interp(answers[:, output], middles, own) for own in np.eye(len(middles))])
+    predictions = answers[:, output]
+    shares = [np.interp(predictions, middles, own) for own in np.eye(len(middles))]
+    return np.column_stack(shares)

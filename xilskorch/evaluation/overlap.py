@@ -36,7 +36,8 @@ class _Marked(NamedTuple):
 
     def active_shares(self, threshold: float) -> np.ndarray:
         starts = np.cumsum(self.counts) - self.counts
-        active = np.add.reduceat(self.weights * (self.values > threshold), starts, dtype=float)
+        active_weights = self.weights * (self.values > threshold)
+        active = np.add.reduceat(active_weights, starts, dtype=float)
         return active / np.add.reduceat(self.weights, starts, dtype=float)
 
 

@@ -203,7 +203,8 @@ class Collection:
             else:
                 is_test = known.among(keys, train.names, train.written)
             order = np.random.default_rng(seed).permutation(len(train))
-            train, test = train[order[~is_test[order]]], train[order[is_test[order]]]
+            goes_to_test = is_test[order]
+            train, test = train[order[~goes_to_test]], train[order[goes_to_test]]
         test = self._without_copies(test, train)
         steps = (steps or self.source.fit(train)).model_copy(update={"held_out": drawn} if known is None else {})
         return self.source.finish(train, steps), self.source.finish(test, steps)

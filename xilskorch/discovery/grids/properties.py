@@ -60,7 +60,8 @@ def properties_of_files(photos: ImageFiles) -> Iterator[Property]:
 
     def with_their_size(x: Tensor, theirs: Tensor, own: np.ndarray, donors: np.ndarray) -> Tensor:
         """A model sees no more of a photo's size than the detail that a smaller one lacks."""
-        least = np.minimum(sizes[donors], sizes[own])
+        their_sizes, own_sizes = sizes[donors], sizes[own]
+        least = np.minimum(their_sizes, own_sizes)
         smaller = least.clip(max=np.array(x.shape[2:])).tolist()
         shrunk = (
             F.interpolate(row[None], size, mode="bilinear", antialias=True)

@@ -153,7 +153,8 @@ class _BalancedDonors:
 
     def __call__(self, candidates: np.ndarray, count: int) -> np.ndarray:
         if len(candidates) not in self.members:
-            by_class = [candidates[self.classes[candidates] == label] for label in np.unique(self.classes[candidates])]
+            classes = self.classes[candidates]
+            by_class = [candidates[classes == label] for label in np.unique(classes)]
             seats = max(self.size // len(by_class), _FEWEST_DONORS)
             self.members[len(candidates)] = np.concatenate(
                 [np.resize(self.rng.permutation(c), seats) for c in by_class]

@@ -7,11 +7,11 @@ from torch.utils.data import DataLoader, StackDataset
 
 from xilskorch import XILLoss, compare, spread_masks
 from xilskorch.datasets import load_decoy_digits
-from xilskorch.models import ConvNet
+from xilskorch.models import MLP
 
 torch.manual_seed(0)
 train, test = load_decoy_digits()
-model = ConvNet(n_classes=10)
+model = MLP(n_classes=10)
 optimizer = torch.optim.Adam(model.parameters())
 
 # The model as it was: it takes the shortcut.

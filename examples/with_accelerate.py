@@ -6,7 +6,7 @@ from skorch.hf import AccelerateMixin
 
 from xilskorch import XILClassifier
 from xilskorch.datasets import load_decoy_digits
-from xilskorch.models import ConvNet
+from xilskorch.models import MLP
 
 
 class AcceleratedClassifier(AccelerateMixin, XILClassifier):
@@ -15,7 +15,7 @@ class AcceleratedClassifier(AccelerateMixin, XILClassifier):
 
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 train, test = load_decoy_digits()
-net = AcceleratedClassifier(ConvNet, accelerator=accelerator, max_epochs=5, batch_size=32, random_state=0)
+net = AcceleratedClassifier(MLP, accelerator=accelerator, max_epochs=5, batch_size=32, random_state=0)
 net.fit(train.X, train.y, masks=train.masks)
 accelerator.print(f"accuracy {net.score(test.X, test.y):.1%}")  # all processes must score together
 if accelerator.is_main_process:

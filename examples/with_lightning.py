@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader, StackDataset
 
 from xilskorch import XILLoss
 from xilskorch.datasets import load_decoy_digits
-from xilskorch.models import ConvNet
+from xilskorch.models import MLP
 
 
 class Classifier(lightning.LightningModule):
@@ -30,7 +30,7 @@ class Classifier(lightning.LightningModule):
 
 lightning.seed_everything(0)
 train, test = load_decoy_digits()
-classifier = Classifier(ConvNet(n_classes=10))
+classifier = Classifier(MLP(n_classes=10))
 trainer = lightning.Trainer(max_epochs=8, devices=1, logger=False, enable_progress_bar=False)
 trainer.fit(classifier, DataLoader(StackDataset(train.X, train.y, train.masks), batch_size=64, shuffle=True))  # +
 (scores,) = trainer.validate(classifier, DataLoader(StackDataset(test.X, test.y), batch_size=256), verbose=False)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, DistributedSampler, StackDataset
 
 from xilskorch import XILLoss
 from xilskorch.datasets import load_decoy_digits
-from xilskorch.models import ConvNet
+from xilskorch.models import MLP
 
 CHECKPOINT, EPOCHS = Path("checkpoint.pt"), 5
 
@@ -22,7 +22,7 @@ train, test = load_decoy_digits()
 rows = StackDataset(train.X, train.y, train.masks)
 sampler = DistributedSampler(rows)
 
-model = ConvNet(n_classes=10)
+model = MLP(n_classes=10)
 model(torch.from_numpy(train.X[:1]))  # lazy layers need their size before they are wrapped
 criterion, optimizer, epochs_done = XILLoss(model), torch.optim.Adam(model.parameters()), 0
 if CHECKPOINT.exists():

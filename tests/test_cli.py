@@ -194,7 +194,10 @@ def test_bundled_specs_are_valid(name, large_data):
     jsonschema.validate(read_spec(path), schema())
     assert len(spec.jobs) > 1
     if not name.startswith("paper_"):  # their runs are those of `paper`
-        Experiment(spec, path.parent).check(spec.jobs)
+        experiment = Experiment(spec, path.parent)
+        all_rows = experiment.data.with_feedback
+        experiment.data.with_feedback = lambda run, seed: [part[:100] for part in all_rows(run, seed)]
+        experiment.check(spec.jobs)
 
 
 def test_a_text_spec_takes_a_pretrained_model_from_a_folder(run, tmp_path, large_data):

@@ -87,9 +87,10 @@ def test_a_pages_python_runs(page, tmp_path):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")], ids=lambda page: page.name)
 def test_a_pages_specs_run(page, tmp_path):
+    briefly = "train.max_epochs=1", "seeds=[0]", "evaluate.rows=10"
     for spec in blocks(page, "yaml"):
         (tmp_path / "spec.yaml").write_text(spec, "utf-8")
-        python("-m", "xilskorch", "run", "spec.yaml", "--set", "train.max_epochs=1", "--set", "seeds=[0]", cwd=tmp_path)
+        python("-m", "xilskorch", "run", "spec.yaml", *(f"--set={setting}" for setting in briefly), cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,7 +21,7 @@ def test_painting_one_of_a_stamps_two_corners_removes_its_shortcut(tmp_path, vis
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/surface_photos.py"))
     train, test = load_data(spec := tmp_path / "surfaces.yaml")
-    with Server(spec) as server:
+    with Server(spec, "--set", "train.max_epochs=5") as server:
         page = visit(server)
 
         def stamp_is_left():

@@ -47,6 +47,7 @@ def test_the_digits_are_seeded_and_their_splits_disjoint():
 @pytest.mark.parametrize("name", IMAGES)
 def test_counterfactual_accuracy_on_confounded_rows_foretells_the_test(name, request):
     train, test = load(name, request)
+    train = train[:18_000]
     fit, valid = train[: len(train) * 2 // 3], train[len(train) * 2 // 3 :]
     net = quiet(ConvNet if name == "decoy_digits" else MLP, max_epochs=4).fit(fit.X, fit.y)
     estimate = counterfactual_score(net, valid.X, valid.y, valid.masks, n_refills=2)

@@ -1,6 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP ?= $(BIN)/python -m pip
+INSTALL := $(PIP) install --quiet --no-compile --constraint constraints.txt --editable
 
 # pip compiles nothing, so Python must keep what it compiles, or each new process starts four times slower.
 unexport PYTHONDONTWRITEBYTECODE

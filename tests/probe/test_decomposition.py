@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from networks import Residual, Then, cnn, mlp, quiet
 from torch import nn
 
-from xilskorch import Needs, Probe
+from xilskorch import CDEP, Needs, Probe, XILLoss
 from xilskorch.data.batch import Batch
 from xilskorch.probe import inspect_module
 
@@ -95,6 +95,26 @@ def test_an_added_constant_is_a_bias(x):
     net = nn.Sequential(Then(nn.Identity(), lambda v: 1.5 - v), nn.Flatten(), nn.Linear(200, 3, bias=False)).double()
     torch.testing.assert_close(decompose(net, x, masks)[0], net[1:](first))
     torch.testing.assert_close(decompose(body, x, masks)[0], literal.decompose(body, x, masks)[0])
+
+
+def test_raising_all_logits_satisfies_the_papers_term_but_not_the_centred_one():
+    module, x = nn.Linear(2, 2, bias=False), torch.tensor([[1.0, 1], [1, -1]])
+
+    def terms(raised_by):
+        module.weight.data = torch.tensor([[raised_by, 2.0], [raised_by, -2]])  # the second column alone decides
+        criterion = XILLoss(module, [(CDEP(), 1), (CDEP(centred=True), 1)], feedback_batch_size="all")
+        return [*map(float, criterion(x, torch.tensor([0, 1]), torch.tensor([[0, 1]])).terms.values())]
+
+    assert terms(raised_by=0) == pytest.approx([0.5, 4])
+    assert terms(raised_by=30) == pytest.approx([0, 4], abs=1e-9)
+
+
+def test_the_centred_term_is_the_variance_of_the_masked_part(images):
+    module, x, masks = cnn().double(), torch.tensor(images[0][6:]), torch.tensor(images[2][6:, None]).double()
+    beta = literal.decompose(module, x, masks)[0]
+    criterion = XILLoss(module, [(CDEP(centred=True), 1)], feedback_batch_size="all")
+    found = criterion(x, torch.tensor(images[1][6:]), masks).terms["cdep"]
+    assert float(found) == pytest.approx((beta - beta.mean(1, keepdim=True)).square().mean().item())
 
 
 def test_a_side_result_needs_no_rule(table):

@@ -100,15 +100,23 @@ class RBR(Method):
 class CDEP(Method):
     """Contextual decomposition: the masked features contribute less to each logit than the rest.
 
-    The mean over classes of sigmoid(β_k − γ_k), where β + γ is the logit (Rieger et al. 2020).
+    The mean over classes of sigmoid(β_k − γ_k), where β + γ is the logit (Rieger et al. 2020). A network can
+    bring that to zero by raising all its logits alike, which changes no answer.
+
+    Parameters
+    ----------
+    centred : bool, default=False
+        Take the variance of β over the classes instead. That is zero only if the masked part favours no class.
 
     Examples
     --------
     >>> from xilskorch import XILClassifier, datasets, models
     >>> train = datasets.load_decoy_digits()[0][:64]
-    >>> net = XILClassifier(models.ConvNet, xil=[CDEP()], max_epochs=1, verbose=0)
+    >>> net = XILClassifier(models.ConvNet, xil=[CDEP(centred=True)], max_epochs=1, verbose=0)
     >>> net = net.fit(train.X, train.y, masks=train.masks)
     """
+
+    centred: bool = False
 
     @property
     def needs(self) -> Needs:
@@ -120,6 +128,8 @@ class CDEP(Method):
                 f"cdep needs one class for each row, but this model {probe.network.task.in_words}. There it would "
                 "teach the marked part to lower every output. Use rrr, or xil='auto'."
             )
+        if self.centred:
+            return probe.masked_part.var(1, correction=0)
         rest = probe.logits - probe.masked_part
         return torch.sigmoid(probe.masked_part - rest).mean(1)
 
